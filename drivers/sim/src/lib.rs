@@ -1,0 +1,1 @@
+//! A simulated North at a crease bench.

@@ -1,0 +1,1 @@
+//! Runs a π0.5 policy on a robot.

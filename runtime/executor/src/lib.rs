@@ -1,0 +1,1 @@
+//! Runs a source of chunks and a robot together.

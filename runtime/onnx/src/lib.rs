@@ -1,0 +1,1 @@
+//! The policy engine on ONNX Runtime.

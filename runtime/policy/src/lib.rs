@@ -1,0 +1,1 @@
+//! Bundles, pre- and post-processing and the flow sampler.

@@ -1,0 +1,81 @@
+/// A picture with 8-bit channels, row after row from the top, with no padding.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Image {
+    width: usize,
+    height: usize,
+    format: PixelFormat,
+    bytes: Vec<u8>,
+}
+
+impl Image {
+    /// The longest side accepted, four times that of North's cameras.
+    pub const MAX_SIDE: usize = 8192;
+
+    /// Checks that `bytes` is a picture of this size and format.
+    pub fn new(
+        width: usize,
+        height: usize,
+        format: PixelFormat,
+        bytes: Vec<u8>,
+    ) -> Result<Self, ImageError> {
+        if ![width, height].iter().all(|side| (1..=Self::MAX_SIDE).contains(side)) {
+            return Err(ImageError::Size { width, height });
+        }
+        let expected = width * height * format.channels();
+        if bytes.len() != expected {
+            return Err(ImageError::Length { expected, actual: bytes.len() });
+        }
+        Ok(Self { width, height, format, bytes })
+    }
+
+    /// Pixels in a row.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// Rows.
+    pub fn height(&self) -> usize {
+        self.height
+    }
+
+    /// The layout of a pixel.
+    pub fn format(&self) -> PixelFormat {
+        self.format
+    }
+
+    /// The pixels.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+/// The order of a pixel's channels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PixelFormat {
+    /// Red, green, blue.
+    Rgb,
+    /// Blue, green, red, as OpenCV delivers.
+    Bgr,
+    /// Brightness alone.
+    Grey,
+}
+
+impl PixelFormat {
+    /// Bytes in a pixel.
+    pub fn channels(self) -> usize {
+        match self {
+            Self::Rgb | Self::Bgr => 3,
+            Self::Grey => 1,
+        }
+    }
+}
+
+/// Why some bytes are not a picture.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum ImageError {
+    #[error("the picture is {width}x{height}; each side must be 1 to {}", Image::MAX_SIDE)]
+    Size { width: usize, height: usize },
+    #[error("the picture has {actual} bytes where its size needs {expected}")]
+    Length { expected: usize, actual: usize },
+}

@@ -1,0 +1,93 @@
+use std::error::Error;
+
+use crate::{Chunk, Description, Image, State, Time};
+
+/// A robot's joints and touch, as the control thread sees them.
+///
+/// [`read`](Self::read), [`write`](Self::write) and [`outcome`](Self::outcome) are called on every
+/// tick, so they must not wait for anything or allocate. Time never goes back.
+pub trait Robot: Send {
+    /// What the robot consists of. Every vector follows this order.
+    fn description(&self) -> &Description;
+
+    /// Opens the port through which the inference thread gets frames. Called once, before a run.
+    fn cameras(&mut self) -> Box<dyn Cameras>;
+
+    /// Fills `state` with the newest reading.
+    fn read(&mut self, now: Time, state: &mut State);
+
+    /// Sends a position target to every joint.
+    fn write(&mut self, now: Time, command: &[f64]);
+
+    /// How the task ended, if it has and the robot can tell.
+    fn outcome(&self) -> Option<Outcome> {
+        None
+    }
+}
+
+/// A robot's cameras, as the inference thread sees them.
+pub trait Cameras: Send {
+    /// The newest frame of a camera, by its index in the description.
+    fn frame(&mut self, camera: usize) -> Result<Frame, SourceError>;
+}
+
+/// A picture and its age.
+#[derive(Clone, Debug)]
+pub struct Frame {
+    /// When it was captured.
+    pub time: Time,
+    /// What it shows.
+    pub image: Image,
+}
+
+/// How a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The task was done, or the source played to its end.
+    Success,
+    /// The task can no longer be done.
+    Failure,
+    /// The time limit came first.
+    Timeout,
+    /// The runtime stopped the robot.
+    Fault,
+}
+
+/// Anything that plans motion: a policy, a file of actions, the simulator's teacher.
+///
+/// It runs beside the control loop, so it may block and allocate.
+pub trait Source: Send {
+    /// Steps of a chunk in one second.
+    fn step_rate_hz(&self) -> f64;
+
+    /// Steps in every chunk.
+    fn chunk_steps(&self) -> usize;
+
+    /// Takes each tick's reading, oldest first, up to and including that of the next request.
+    fn observe(&mut self, _state: &State) {}
+
+    /// Plans the next chunk.
+    fn plan(&mut self, request: Request<'_>) -> Result<Plan, SourceError>;
+}
+
+/// What a [`Source`] plans from.
+pub struct Request<'a> {
+    /// The reading at the tick that asked.
+    pub state: &'a State,
+    /// Frames, taken only if the source asks.
+    pub cameras: &'a mut dyn Cameras,
+    /// Steps that are expected to pass before the answer can be used.
+    pub delay_steps: usize,
+}
+
+/// A [`Source`]'s answer.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Plan {
+    /// Motion to follow.
+    Chunk(Chunk),
+    /// There is nothing more: the current chunk plays out and the run ends.
+    Finished,
+}
+
+/// Why a source or a camera could not deliver.
+pub type SourceError = Box<dyn Error + Send + Sync>;

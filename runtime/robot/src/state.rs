@@ -1,0 +1,33 @@
+use crate::{Description, Time};
+
+/// Values that one fingertip reports: fx, fy, fz, tx, ty, tz.
+pub const FINGERTIP_AXES: usize = 6;
+
+/// One reading of the joints and fingertips, in the order of the robot's [`Description`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct State {
+    /// When it was measured.
+    pub time: Time,
+    /// Measured joint angles.
+    pub joints: Vec<f64>,
+    /// [`FINGERTIP_AXES`] values for each fingertip.
+    pub tactile: Vec<f64>,
+}
+
+impl State {
+    /// A reading of zeros, sized for `robot`.
+    pub fn zeroed(robot: &Description) -> Self {
+        Self {
+            time: Time::ZERO,
+            joints: vec![0.0; robot.joints.len()],
+            tactile: vec![0.0; robot.fingertips.len() * FINGERTIP_AXES],
+        }
+    }
+
+    /// Copies a reading of the same robot without allocating.
+    pub fn copy_from(&mut self, other: &Self) {
+        self.time = other.time;
+        self.joints.copy_from_slice(&other.joints);
+        self.tactile.copy_from_slice(&other.tactile);
+    }
+}

@@ -1,0 +1,1 @@
+//! Opens robots and engines by name.
