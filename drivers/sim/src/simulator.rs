@@ -1,0 +1,118 @@
+//! The simulated robot, as the control thread sees it.
+
+use origami_robot::{Cameras, Description, Outcome, Robot, State, Time};
+
+use crate::bench::{Bench, Progress};
+use crate::cameras::{Renderer, Scene};
+use crate::hand::{self, Hand, Limb};
+use crate::servos::{STEP, Servos};
+use crate::sheet::Sheet;
+use crate::teacher::Teacher;
+use crate::touch;
+
+/// North's 65 joints, ten fingertips and four cameras.
+///
+/// It has no clock of its own: each call first advances it to the time given. The same seed and the
+/// same commands give the same readings.
+pub struct Simulator {
+    description: Description,
+    limbs: [Limb; 2],
+    servos: Servos,
+    bench: Option<Bench>,
+    seed: u64,
+    steps: u64,
+    scenes: Option<triple_buffer::Input<Scene>>,
+}
+
+impl Simulator {
+    /// North at its home pose, before the sheet that `seed` picks.
+    pub fn with_bench(seed: u64) -> Self {
+        Self::with_sheet(Sheet::from_seed(seed), seed)
+    }
+
+    /// North at rest at `pose`, with nothing to touch and no task to finish.
+    ///
+    /// # Panics
+    /// If `pose` does not hold one angle for each of North's joints.
+    pub fn without_bench(pose: &[f64]) -> Self {
+        let description = Description::north();
+        Self {
+            limbs: Limb::pair(&description),
+            servos: Servos::new(&description, pose),
+            description,
+            bench: None,
+            seed: 0,
+            steps: 0,
+            scenes: None,
+        }
+    }
+
+    /// A handle that follows the number of creases done. It stays at 0 without a bench.
+    pub fn progress(&self) -> Progress {
+        self.bench.as_ref().map(|bench| bench.progress.clone()).unwrap_or_default()
+    }
+
+    /// The scripted teacher of this bench, if there is one.
+    pub fn teacher(&self) -> Option<Teacher> {
+        self.bench.as_ref().map(|bench| Teacher::new(&self.description, bench))
+    }
+
+    pub(crate) fn with_sheet(sheet: Sheet, seed: u64) -> Self {
+        let home = hand::home_pose(&Description::north());
+        Self { bench: Some(Bench::new(sheet)), seed, ..Self::without_bench(&home) }
+    }
+
+    fn advance(&mut self, now: Time) {
+        let due = (now.elapsed().as_nanos() / STEP.as_nanos()) as u64;
+        while self.steps < due {
+            self.steps += 1;
+            self.servos.step();
+            let hands = self.hands();
+            if let Some(bench) = &mut self.bench {
+                bench.step(&hands);
+            }
+        }
+    }
+
+    fn hands(&self) -> [Hand; 2] {
+        self.limbs.each_ref().map(|limb| limb.hand(self.servos.angles()))
+    }
+
+    fn scene(&self, time: Time) -> Scene {
+        let sheet = self.bench.as_ref().map(|it| (it.sheet.pose, it.progress.creases_done()));
+        Scene { time, hands: self.hands(), sheet }
+    }
+}
+
+impl Robot for Simulator {
+    fn description(&self) -> &Description {
+        &self.description
+    }
+
+    fn cameras(&mut self) -> Box<dyn Cameras> {
+        let (input, output) = triple_buffer::triple_buffer(&self.scene(Time::ZERO));
+        self.scenes = Some(input);
+        Box::new(Renderer(output))
+    }
+
+    fn read(&mut self, now: Time, state: &mut State) {
+        self.advance(now);
+        let scene = self.scene(now);
+        let loads = self.bench.as_ref().map(|bench| bench.loads(&scene.hands)).unwrap_or_default();
+        state.time = now;
+        state.joints.copy_from_slice(self.servos.angles());
+        touch::sense(&loads, self.seed, self.steps, &mut state.tactile);
+        if let Some(scenes) = &mut self.scenes {
+            scenes.write(scene);
+        }
+    }
+
+    fn write(&mut self, now: Time, command: &[f64]) {
+        self.advance(now);
+        self.servos.command(command);
+    }
+
+    fn outcome(&self) -> Option<Outcome> {
+        self.bench.as_ref()?.outcome()
+    }
+}
