@@ -1,0 +1,114 @@
+//! The only way out for a joint's commands.
+//!
+//! Commands are samples, one period apart, of a curve with continuous acceleration that is within
+//! the limits at every instant. A finite difference is an average of the matching derivative, so it
+//! is within them too.
+//!
+//! The curve stays within them by induction: from its current end, the quickest stop is within the
+//! limits. That holds at the start, at rest. A tick either appends a segment that has been checked
+//! together with the stop that would follow it, or appends the beginning of the current stop.
+
+use origami_robot::Limits;
+
+use crate::motion::{Envelope, Motion, Segment, Stop};
+use crate::pursuit::Pursuit;
+
+/// The share of each limit that is used. The rest absorbs rounding, which a third difference at
+/// 1 kHz multiplies by a billion.
+const USABLE: f64 = 0.9999;
+/// Halvings in the search for a safe jerk near an unsafe one.
+const SEARCH_STEPS: usize = 6;
+
+/// Bounds one joint's position, velocity, acceleration and jerk.
+#[derive(Clone, Copy, Debug)]
+pub struct Limiter {
+    limits: Limits,
+    period: f64,
+    pursuit: Pursuit,
+    motion: Motion,
+    /// The joint's range and top speed. For a joint that starts outside its range, this starts
+    /// wider and only ever shrinks.
+    allowed: Envelope,
+}
+
+impl Limiter {
+    /// A joint at rest at `position`, which may be outside its range.
+    pub fn new(limits: Limits, period: f64, position: f64) -> Self {
+        let limits = Limits {
+            velocity: USABLE * limits.velocity,
+            acceleration: USABLE * limits.acceleration,
+            jerk: USABLE * limits.jerk,
+            ..limits
+        };
+        let motion = Motion::at_rest(position);
+        let allowed = range(limits).join(Envelope::of(motion));
+        Self { limits, period, pursuit: Pursuit::new(limits, period), motion, allowed }
+    }
+
+    /// The last command and its derivatives.
+    pub fn motion(&self) -> Motion {
+        self.motion
+    }
+
+    /// Where the joint would come to rest if it braked now.
+    pub fn rest_position(&self) -> f64 {
+        self.stop(self.motion).position()
+    }
+
+    /// Moves on by one tick, during which the target goes from `from` to `to`.
+    pub fn follow(&mut self, from: Motion, to: Motion) {
+        let jerk = self.pursuit.jerk(self.motion, from, to);
+        self.advance(self.checked(jerk).unwrap_or_else(|| self.nearest_safe(jerk)));
+    }
+
+    /// Moves on by one tick of the quickest stop.
+    pub fn brake(&mut self) {
+        self.advance(self.stop(self.motion).after(self.period));
+    }
+
+    fn stop(&self, from: Motion) -> Stop {
+        Stop::new(from, self.limits.acceleration, self.limits.jerk)
+    }
+
+    /// Where a tick of `jerk` leads, if that tick and the stop after it are within the limits.
+    fn checked(&self, jerk: f64) -> Option<Motion> {
+        let segment = Segment { start: self.motion, jerk, duration: self.period };
+        let end = segment.end();
+        // The slack lets a joint ride a limit that it has reached up to rounding. NaN fails.
+        let is_within = |value: f64, limit: f64| value.abs() <= limit * (1.0 + 1e-12);
+        let is_safe = is_within(jerk, self.limits.jerk)
+            && is_within(end.acceleration, self.limits.acceleration)
+            && self.allowed.contains(segment.envelope().join(self.stop(end).envelope()));
+        is_safe.then_some(end)
+    }
+
+    /// Brakes no harder than it has to, given that `refused` is not safe.
+    fn nearest_safe(&self, mut refused: f64) -> Motion {
+        let mut best = self.stop(self.motion).after(self.period);
+        let mut braking = (best.acceleration - self.motion.acceleration) / self.period;
+        for _ in 0..SEARCH_STEPS {
+            let jerk = braking.midpoint(refused);
+            match self.checked(jerk) {
+                Some(motion) => (best, braking) = (motion, jerk),
+                None => refused = jerk,
+            }
+        }
+        best
+    }
+
+    fn advance(&mut self, motion: Motion) {
+        // A stop that ends on a limit may pass it by a rounding error.
+        let position = motion.position.clamp(self.allowed.lowest, self.allowed.highest);
+        self.motion = Motion { position, ..motion };
+        let range = range(self.limits);
+        if !range.contains(self.allowed) {
+            let needed = range.join(self.stop(self.motion).envelope());
+            self.allowed.lowest = self.allowed.lowest.max(needed.lowest);
+            self.allowed.highest = self.allowed.highest.min(needed.highest);
+        }
+    }
+}
+
+fn range(limits: Limits) -> Envelope {
+    Envelope { lowest: limits.lower, highest: limits.upper, speed: limits.velocity }
+}

@@ -1,0 +1,101 @@
+//! Proposes the jerk that best follows a target. The limiter checks every proposal, so safety does
+//! not depend on anything here.
+
+use origami_robot::Limits;
+
+use crate::motion::{Motion, Stop};
+
+/// The share of a joint's acceleration and jerk with which it plans to close a gap. The rest covers
+/// the target's own motion, and that jerk can only change at a tick.
+const EFFORT: f64 = 0.8;
+/// Keeps a cruise clear of the limiter's own test of speed.
+const CRUISE: f64 = 0.9999;
+/// Halvings in the search for the jerk that closes a gap.
+const SEARCH_STEPS: usize = 10;
+
+/// Follows a target exactly while that is within the limits, and catches up quickly when not.
+#[derive(Clone, Copy, Debug)]
+pub struct Pursuit {
+    limits: Limits,
+    period: f64,
+    /// The jerk that plans count on.
+    planned_jerk: f64,
+}
+
+impl Pursuit {
+    pub fn new(limits: Limits, period: f64) -> Self {
+        // In a long tick, the acceleration limit is reached before the jerk limit is.
+        let planned_jerk = EFFORT * limits.jerk.min(limits.acceleration / period);
+        Self { limits, period, planned_jerk }
+    }
+
+    /// The jerk for a tick that starts at `motion`, while the target goes from `from` to `to`.
+    pub fn jerk(&self, motion: Motion, from: Motion, to: Motion) -> f64 {
+        let (from, to) = (self.within_limits(from), self.within_limits(to));
+        let target_jerk = self.jerk_between(from.acceleration, to.acceleration);
+        let gap = motion - to.after(-self.period, target_jerk);
+        let least = self.jerk_between(motion.acceleration, -self.most_acceleration(motion, -1.0));
+        let most = self.jerk_between(motion.acceleration, self.most_acceleration(motion, 1.0));
+        let correction = self
+            .close_in_three_ticks(gap)
+            .unwrap_or_else(|| self.close_quickly(gap, least - target_jerk, most - target_jerk));
+        (target_jerk + correction).max(least).min(most)
+    }
+
+    fn within_limits(&self, target: Motion) -> Motion {
+        let Limits { lower, upper, velocity, acceleration, .. } = self.limits;
+        if !(lower..=upper).contains(&target.position) {
+            return Motion::at_rest(target.position.clamp(lower, upper));
+        }
+        Motion {
+            position: target.position,
+            velocity: target.velocity.clamp(-velocity, velocity),
+            acceleration: target.acceleration.clamp(-acceleration, acceleration),
+        }
+    }
+
+    /// The allowed jerk that comes closest to changing the acceleration so in one tick.
+    fn jerk_between(&self, from: f64, to: f64) -> f64 {
+        ((to - from) / self.period).clamp(-self.limits.jerk, self.limits.jerk)
+    }
+
+    /// The most acceleration in `direction` at the tick's end that can still level off at top speed.
+    fn most_acceleration(&self, motion: Motion, direction: f64) -> f64 {
+        let Self { limits, period, planned_jerk } = *self;
+        let speed = direction * (motion.velocity + 0.5 * period * motion.acceleration);
+        let room = CRUISE * limits.velocity - speed;
+        // Solves a·period + a²/(2·jerk) = room.
+        let root = (period * period + 2.0 * room.max(0.0) / planned_jerk).sqrt();
+        (2.0 * room / (period + root)).clamp(-limits.acceleration, limits.acceleration)
+    }
+
+    /// The first of the three jerks that cancel `gap` exactly, if all are gentle enough.
+    fn close_in_three_ticks(&self, gap: Motion) -> Option<f64> {
+        let Motion { position, velocity, acceleration } = gap.in_time_unit(self.period);
+        let first = -(position + 2.0 * velocity + 11.0 / 6.0 * acceleration);
+        let second = 2.0 * position + 3.0 * velocity + 7.0 / 6.0 * acceleration;
+        let third = -(acceleration + first + second);
+        let cube = self.period.powi(3);
+        let largest = first.abs().max(second.abs()).max(third.abs());
+        (largest * EFFORT <= self.planned_jerk * cube).then(|| first / cube)
+    }
+
+    /// The jerk after which the quickest stop of `gap` would end at zero.
+    fn close_quickly(&self, gap: Motion, mut least: f64, mut most: f64) -> f64 {
+        let overshoot = |jerk| {
+            let braking = EFFORT * self.limits.acceleration;
+            Stop::new(gap.after(self.period, jerk), braking, self.planned_jerk).position()
+        };
+        if overshoot(most) <= 0.0 {
+            return most;
+        }
+        if overshoot(least) >= 0.0 {
+            return least;
+        }
+        for _ in 0..SEARCH_STEPS {
+            let middle = least.midpoint(most);
+            *if overshoot(middle) > 0.0 { &mut most } else { &mut least } = middle;
+        }
+        least.midpoint(most)
+    }
+}

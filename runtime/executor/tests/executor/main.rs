@@ -1,0 +1,11 @@
+//! Whole runs on a mock robot.
+
+#[path = "../../../control/tests/support/allocations.rs"]
+mod allocations;
+#[path = "../../../control/tests/support/checker.rs"]
+mod checker;
+mod folding;
+mod mocks;
+mod real_time;
+mod recordings;
+mod virtual_time;
