@@ -1,1 +1,10 @@
-//! The policy engine on ONNX Runtime.
+//! The policy engine on ONNX Runtime, which is loaded when first needed and never linked.
+//!
+//! Its official builds send telemetry unless told not to before they load. Any program that links
+//! this crate tells them so as it starts.
+
+mod engine;
+mod library;
+
+pub use engine::OnnxEngine;
+pub use library::{LibraryError, Runtime};

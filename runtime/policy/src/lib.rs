@@ -1,1 +1,37 @@
-//! Bundles, pre- and post-processing and the flow sampler.
+//! Everything between an observation and a chunk of actions, except the network's heavy passes.
+//!
+//! A [`Bundle`] says how its network was trained, and an [`Engine`] runs that network. A [`Policy`]
+//! joins the two, and a [`PolicySource`] lets it drive a robot.
+
+mod bundle;
+mod check;
+mod engine;
+mod history;
+mod observation;
+mod pixels;
+mod policy;
+mod preprocess;
+mod prompt;
+mod replan;
+mod sampler;
+mod scaling;
+mod source;
+mod spec;
+mod tensors;
+#[cfg(test)]
+mod testing;
+
+pub use bundle::{Bundle, BundleError, EngineSupport, Manifest, NetworkSizes, Precision};
+pub use check::{Agreement, Reference};
+pub use engine::{Engine, EngineError, Row};
+pub use history::History;
+pub use observation::{InputError, Observation};
+pub use pixels::Resize;
+pub use policy::{Error, Policy, Prediction, Stages};
+pub use preprocess::{Inputs, Preprocessor};
+pub use prompt::{Prompt, TokenTable};
+pub use replan::ReplanRule;
+pub use scaling::Scaling;
+pub use source::{FitError, PolicySource};
+pub use spec::{Spec, SpecError};
+pub use tensors::Tensors;

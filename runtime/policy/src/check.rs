@@ -1,0 +1,100 @@
+//! Holds an engine to a known answer, since a wrong engine can run without complaint.
+
+use crate::{Error, InputError, Observation, Policy, Spec, Tensors};
+
+/// An observation and noise, with the actions that they should give for the first prompt.
+#[derive(Clone, Debug)]
+pub struct Reference {
+    /// The input.
+    pub observation: Observation,
+    /// `[steps, action width]`.
+    pub noise: Vec<f64>,
+    /// `[steps, actions]`, in robot units.
+    pub actions: Vec<f64>,
+}
+
+/// Where a chunk lay furthest from its reference.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Agreement {
+    /// The joint.
+    pub joint: String,
+    /// The step.
+    pub step: usize,
+    /// The distance in normalised units, in which tolerances are given.
+    pub error: f64,
+    /// The same distance in robot units.
+    pub robot_error: f64,
+    /// The root mean square over the whole chunk, in normalised units.
+    pub rms: f64,
+}
+
+impl Reference {
+    /// Reads a safetensors file that holds an observation, `noise` and `actions`.
+    pub fn parse(bytes: &[u8], spec: &Spec) -> Result<Self, InputError> {
+        let tensors = Tensors::parse(bytes)?;
+        let steps = spec.chunk_steps();
+        Ok(Self {
+            observation: Observation::from_tensors(&tensors, spec)?,
+            noise: tensors.floats("noise", &[steps, spec.action_width])?,
+            actions: tensors.floats("actions", &[steps, spec.actions.channels()])?,
+        })
+    }
+}
+
+impl Policy {
+    /// Runs a reference and fails if any action lies further than `tolerance` from it.
+    pub fn check(&mut self, reference: &Reference, tolerance: f64) -> Result<Agreement, Error> {
+        let chosen = self.prompt().to_owned();
+        let first = self.spec().tokens.prompts[0].text.clone();
+        self.set_prompt(&first)?;
+        let prediction = self.infer(&reference.observation, Some(&reference.noise), 0);
+        self.set_prompt(&chosen)?;
+        let agreement = compare(self.spec(), &prediction?.actions, &reference.actions);
+        if agreement.error <= tolerance {
+            return Ok(agreement);
+        }
+        Err(Error::Mismatch { engine: self.engine_name(), agreement, tolerance })
+    }
+}
+
+fn compare(spec: &Spec, actual: &[f64], expected: &[f64]) -> Agreement {
+    let count = spec.actions.channels();
+    let error = |index: usize| {
+        // A locked joint's whole range can be a few steps of an f32 reference.
+        let rounding = expected[index].abs() * f64::from(f32::EPSILON);
+        let distance = ((actual[index] - expected[index]).abs() - rounding).max(0.0);
+        distance / spec.actions.unit(index % count)
+    };
+    let indices = 0..actual.len();
+    let worst = indices.clone().max_by(|&a, &b| error(a).total_cmp(&error(b))).unwrap_or(0);
+    Agreement {
+        joint: spec.action_name(worst % count),
+        step: worst / count,
+        error: error(worst),
+        robot_error: (actual[worst] - expected[worst]).abs(),
+        rms: (indices.map(|index| error(index).powi(2)).sum::<f64>() / actual.len() as f64).sqrt(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing;
+
+    #[test]
+    fn a_finite_but_wrong_engine_is_refused_by_joint() {
+        let reference = Reference {
+            observation: testing::observation(),
+            noise: vec![0.3; 30 * 65],
+            actions: vec![0.25; 30 * 65],
+        };
+        let mut answer = vec![0.25; 30 * 65];
+        let check = |answer: &[f32]| {
+            testing::policy(testing::spec(), answer.to_vec()).check(&reference, 1e-3)
+        };
+        assert!(check(&answer).unwrap().error < 1e-5);
+        answer[4 * 65 + 63] += 0.002;
+        let error = check(&answer).unwrap_err().to_string();
+        assert!(error.contains("neck_joint_1 at step 4"), "{error}");
+    }
+}

@@ -1,0 +1,160 @@
+//! Brings a camera's picture to the square of values in [-1, 1] that the network was trained on.
+
+use std::borrow::Cow;
+
+use fast_image_resize::images::{TypedImage, TypedImageRef};
+use fast_image_resize::pixels::U8x3;
+use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
+use origami_robot::{Image, PixelFormat};
+use serde::Deserialize;
+
+/// How a picture is brought to the square. The differences are small, and networks notice them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resize {
+    /// openpi's: antialiased bilinear on bytes, centred on black.
+    Pad,
+    /// The Origami Challenge's: antialiased bilinear on bytes, straight to the square.
+    Stretch,
+    /// LeRobot's: bilinear on floats with no antialiasing, centred on black.
+    Lerobot,
+}
+
+impl Resize {
+    /// Fills `square`, which is `[side, side, 3]` in RGB order.
+    pub(crate) fn apply(self, image: &Image, side: usize, square: &mut [f32]) {
+        let from = Size { width: image.width(), height: image.height() };
+        let to =
+            if self == Self::Stretch { Size { width: side, height: side } } else { from.fit(side) };
+        if to.width != side || to.height != side {
+            square.fill(-1.0);
+        }
+        let (top, left) = ((side - to.height) / 2, (side - to.width) / 2);
+        let rows = square.chunks_exact_mut(side * 3).skip(top).take(to.height);
+        let rows = rows.map(|row| &mut row[left * 3..][..to.width * 3]);
+        let rgb = rgb(image);
+        if self == Self::Lerobot && from != to {
+            return interpolate(&rgb, from, to, rows);
+        }
+        // Across first, then down, as Pillow does: each pass rounds to bytes.
+        let narrow = Size { width: to.width, height: from.height };
+        let resized = convolve(convolve(rgb, from, narrow), narrow, to);
+        for (row, bytes) in rows.zip(resized.chunks_exact(to.width * 3)) {
+            for (value, &byte) in row.iter_mut().zip(bytes) {
+                *value = centre(byte.into());
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Size {
+    width: usize,
+    height: usize,
+}
+
+impl Size {
+    /// The trainers' own arithmetic, whose truncation can leave the longer side a pixel short.
+    fn fit(self, side: usize) -> Self {
+        let ratio = self.width.max(self.height) as f64 / side as f64;
+        let shrink = |length: usize| ((length as f64 / ratio) as usize).max(1);
+        Self { width: shrink(self.width), height: shrink(self.height) }
+    }
+}
+
+fn centre(brightness: f32) -> f32 {
+    brightness / 255.0 * 2.0 - 1.0
+}
+
+fn rgb(image: &Image) -> Cow<'_, [u8]> {
+    let bytes = image.bytes();
+    match image.format() {
+        PixelFormat::Rgb => bytes.into(),
+        PixelFormat::Bgr => bytes.as_chunks().0.iter().flat_map(|&[b, g, r]| [r, g, b]).collect(),
+        PixelFormat::Grey => bytes.iter().flat_map(|&grey| [grey; 3]).collect(),
+    }
+}
+
+fn convolve(rgb: Cow<'_, [u8]>, from: Size, to: Size) -> Cow<'_, [u8]> {
+    if from == to {
+        return rgb;
+    }
+    let mut resized = vec![0; to.width * to.height * 3];
+    let source = TypedImageRef::<U8x3>::from_buffer(from.width as u32, from.height as u32, &rgb);
+    let target = TypedImage::from_buffer(to.width as u32, to.height as u32, &mut resized);
+    let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Bilinear));
+    let sized = "each buffer holds exactly its picture";
+    Resizer::new()
+        .resize_typed(&source.expect(sized), &mut target.expect(sized), &options)
+        .expect("nothing is cropped");
+    resized.into()
+}
+
+/// PyTorch's bilinear interpolation, which reads only the four nearest pixels.
+fn interpolate<'a>(rgb: &[u8], from: Size, to: Size, rows: impl Iterator<Item = &'a mut [f32]>) {
+    let columns: Vec<_> = neighbours(from.width, to.width).collect();
+    let line = |index: usize| &rgb[index * from.width * 3..][..from.width * 3];
+    let mix = |a: f32, b: f32, weight: f32| a + (b - a) * weight;
+    for (row, (above, below, down)) in rows.zip(neighbours(from.height, to.height)) {
+        for (pixel, &(left, right, across)) in row.chunks_exact_mut(3).zip(&columns) {
+            for (channel, value) in pixel.iter_mut().enumerate() {
+                let [above, below] = [line(above), line(below)].map(|line| {
+                    mix(line[left * 3 + channel].into(), line[right * 3 + channel].into(), across)
+                });
+                *value = centre(mix(above, below, down));
+            }
+        }
+    }
+}
+
+/// For each output position: the two inputs around its centre, and the weight of the second.
+fn neighbours(from: usize, to: usize) -> impl Iterator<Item = (usize, usize, f32)> {
+    let scale = from as f32 / to as f32;
+    (0..to).map(move |index| {
+        let centre = scale.mul_add(index as f32 + 0.5, -0.5).max(0.0);
+        let first = (centre as usize).min(from - 1);
+        (first, (first + 1).min(from - 1), centre - first as f32)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SIDE: usize = 8;
+
+    fn square(resize: Resize, format: PixelFormat, left: &[u8], right: &[u8]) -> Vec<[f32; 3]> {
+        let row = [left.repeat(32), right.repeat(32)].concat();
+        let image = Image::new(64, 24, format, row.repeat(24)).unwrap();
+        let mut square = vec![f32::NAN; SIDE * SIDE * 3];
+        resize.apply(&image, SIDE, &mut square);
+        square.as_chunks().0.to_vec()
+    }
+
+    #[test]
+    fn a_wide_colour_chart_keeps_its_colours_in_every_format_and_is_padded_with_black() {
+        for resize in [Resize::Pad, Resize::Lerobot] {
+            let chart = square(resize, PixelFormat::Rgb, &[255, 0, 0], &[0, 255, 255]);
+            assert_eq!(chart, square(resize, PixelFormat::Bgr, &[0, 0, 255], &[255, 255, 0]));
+            for (index, row) in chart.chunks(SIDE).enumerate() {
+                // Three rows of picture; the odd row of padding goes below.
+                let ends = if (2..5).contains(&index) {
+                    [[1.0, -1.0, -1.0], [-1.0, 1.0, 1.0]]
+                } else {
+                    [[-1.0; 3]; 2]
+                };
+                assert_eq!([row[0], row[SIDE - 1]], ends, "{resize:?}, row {index}");
+            }
+            assert_eq!(
+                square(resize, PixelFormat::Grey, &[40], &[200]),
+                square(resize, PixelFormat::Rgb, &[40; 3], &[200; 3]),
+            );
+        }
+    }
+
+    #[test]
+    fn stretching_leaves_no_padding() {
+        let chart = square(Resize::Stretch, PixelFormat::Rgb, &[255; 3], &[255; 3]);
+        assert!(chart.iter().all(|&pixel| pixel == [1.0; 3]));
+    }
+}

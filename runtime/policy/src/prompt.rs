@@ -1,0 +1,122 @@
+use serde::Deserialize;
+
+use crate::{InputError, SpecError};
+
+/// Bins that the range -1 to 1 is cut into. One more holds everything below it.
+const BINS: usize = 256;
+
+/// Stands in for the tokenizer: every piece of text that a prompt can hold, already tokenised.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TokenTable {
+    /// The tasks that the bundle can be given. The first is the default.
+    pub prompts: Vec<Prompt>,
+    /// The tokens of each bin, lowest first. Empty where the prompt holds no state.
+    values: Vec<Vec<u32>>,
+    /// Every token that can occur, ascending. A token's index is its row of the embedding.
+    pub vocabulary: Vec<u32>,
+    /// The most tokens that the network saw in training.
+    pub limit: usize,
+    /// Whether training cut longer prompts at the limit.
+    pub truncate: bool,
+}
+
+/// One task.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Prompt {
+    /// As it was given at export.
+    pub text: String,
+    head: Vec<u32>,
+    tail: Vec<u32>,
+}
+
+impl TokenTable {
+    /// Whether the state is written into the prompt as digits.
+    pub fn holds_state(&self) -> bool {
+        !self.values.is_empty()
+    }
+
+    pub(crate) fn find(&self, text: &str) -> Result<usize, InputError> {
+        self.prompts.iter().position(|prompt| prompt.text == text).ok_or_else(|| {
+            let known = self.prompts.iter().map(|prompt| prompt.text.clone()).collect();
+            InputError::UnknownPrompt { asked: text.into(), known }
+        })
+    }
+
+    /// The tokens of one task with these normalised state values.
+    pub(crate) fn encode(&self, prompt: usize, state: &[f64]) -> Vec<u32> {
+        let Prompt { head, tail, .. } = &self.prompts[prompt];
+        let digits = state.iter().flat_map(|&value| &self.values[bin(value)]);
+        head.iter().chain(digits).chain(tail).copied().take(self.limit).collect()
+    }
+
+    pub(crate) fn row(&self, token: u32) -> u32 {
+        self.vocabulary.partition_point(|&known| known < token) as u32
+    }
+
+    pub(crate) fn validate(&self, state_values: usize) -> Result<(), SpecError> {
+        let pieces = self.prompts.iter().flat_map(|prompt| [&prompt.head, &prompt.tail]);
+        let mut tokens = pieces.chain(&self.values).flatten();
+        if self.prompts.is_empty()
+            || ![0, BINS + 1].contains(&self.values.len())
+            || !self.vocabulary.is_sorted()
+            || tokens.any(|token| self.vocabulary.binary_search(token).is_err())
+        {
+            return Err(SpecError::TokenTable);
+        }
+        let digits = state_values * self.values.iter().map(Vec::len).max().unwrap_or(0);
+        for Prompt { text, head, tail } in &self.prompts {
+            let needed = head.len() + digits + tail.len();
+            if needed > self.limit && !self.truncate {
+                let (prompt, limit) = (text.clone(), self.limit);
+                return Err(SpecError::PromptTooLong { prompt, state_values, needed, limit });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The index in `values`. Scaling comes first: adding 1 would round tiny negatives up to zero.
+fn bin(normalized: f64) -> usize {
+    let half = (BINS / 2) as f64;
+    ((normalized * half).floor() + half + 1.0).clamp(0.0, BINS as f64) as usize
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing;
+
+    #[test]
+    fn bins_match_a_search_over_the_left_edges() {
+        let edges: Vec<f64> = (0..256).map(|edge| -1.0 + f64::from(edge) / 128.0).collect();
+        let near_edges = edges.iter().flat_map(|&edge| [edge.next_down(), edge, edge.next_up()]);
+        for value in near_edges.chain([-1e300, -7.0, 1.0, 7.0, 1e300]) {
+            assert_eq!(bin(value), edges.partition_point(|&edge| edge <= value), "{value:e}");
+        }
+    }
+
+    #[test]
+    fn the_last_of_125_values_still_changes_the_tokens() {
+        let mut table = testing::spec().tokens;
+        table.limit = 3 + 125 * 4;
+        table.validate(125).unwrap();
+        let mut state = [0.99; 125];
+        let before = table.encode(0, &state);
+        state[124] = 0.5;
+        assert_ne!(table.encode(0, &state), before);
+        assert_eq!(before.len(), table.limit);
+    }
+
+    #[test]
+    fn a_prompt_that_might_not_fit_is_refused_unless_training_cut_it() {
+        let mut table = testing::spec().tokens;
+        table.limit = 2 + 125 * 4;
+        let error = table.validate(125).unwrap_err().to_string();
+        assert!(error.contains("503") && error.contains("502"), "{error}");
+        table.truncate = true;
+        table.validate(125).unwrap();
+        assert_eq!(table.encode(0, &[0.99; 125]).len(), 502);
+    }
+}
