@@ -67,6 +67,11 @@ class NetworkConfig:
     rope: Literal["fp32", "bf16"] = "fp32"
     flow_steps: int = 10
 
+    def padded_prefix(self, cameras: int, prompt_tokens: int) -> int:
+        """The prefix's length when every slot is counted."""
+        senses = bool(self.joint_token) + (self.touch.fingertips if self.touch else 0)
+        return cameras * self.vision.tokens + prompt_tokens + senses
+
 
 FULL_SIZE = NetworkConfig(
     vision=VisionConfig(width=1152, layers=27, heads=16, mlp=4304, patch=14, image_size=224),

@@ -1,0 +1,32 @@
+"""The runtime's own preprocessing and engine checks. Arrays travel as safetensors bytes.
+
+Refused input raises ValueError, and a failed check RuntimeError.
+"""
+
+from pathlib import Path
+
+BUNDLE_FORMAT: int
+
+def default_joint_names(count: int) -> list[str] | None:
+    """North's joints, if it has that many."""
+
+class Preprocessor:
+    def __init__(self, spec: str) -> None:
+        """Takes the text of a bundle's policy.json."""
+
+    def prepare(self, observation: bytes) -> bytes:
+        """From `origami infer`'s input to `pixels`, `tokens` and, if used, `joints` and `touch`.
+
+        `actions` in robot units, if present, come back as a normalised and padded target.
+        """
+
+    def validate_reference(self, reference: bytes) -> None: ...
+    def restore_state(self, normalized: list[float]) -> list[float]: ...
+    def restore_actions(self, normalized: list[float], joints: list[float]) -> list[float]: ...
+
+class Checker:
+    def __init__(self, bundle: Path, library: Path) -> None:
+        """Loads a bundle on the CPU engine, with ONNX Runtime's shared `library`."""
+
+    def check(self, reference: bytes, tolerance: float) -> tuple[float, float]:
+        """The largest and the RMS distance from the reference's `actions`, normalised."""

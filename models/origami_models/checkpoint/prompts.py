@@ -1,0 +1,81 @@
+"""Tokenises ahead of time, so that the robot needs a small table instead of a tokenizer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from sentencepiece import SentencePieceProcessor
+from tokenizers import Tokenizer
+
+from ..errors import InputError
+from .files import reading
+
+# A state value's bin; -1 is for values below the lowest edge.
+_BINS = range(-1, 256)
+_ENDING = ";\nAction: "
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """One task's tokens, before and after the state's."""
+
+    text: str
+    head: list[int]
+    tail: list[int]
+
+
+@dataclass(frozen=True)
+class TokenTable:
+    prompts: list[Prompt]
+    # The tokens of each bin, from -1 up. Empty where the prompt holds no state.
+    values: list[list[int]]
+    # Every token that can occur, in ascending order: the embedding rows that a bundle keeps.
+    vocabulary: list[int]
+
+    def longest(self, state_values: int) -> int:
+        per_value = max(map(len, self.values), default=0)
+        return max(len(p.head) + len(p.tail) for p in self.prompts) + state_values * per_value
+
+
+def build_table(tokenizer: Path, tasks: list[str], with_state: bool) -> TokenTable:
+    encode, start = _open(tokenizer)
+    prompts, values = [], []
+    for task in dict.fromkeys(tasks):
+        text = task.strip().replace("_", " ").replace("\n", " ")
+        if not text:
+            raise InputError("a prompt is empty")
+        if not with_state:
+            prompts.append(Prompt(task, [start, *encode(text)], encode("\n")))
+            continue
+        opening = f"Task: {text}, State:"
+        head = encode(opening)
+        values = values or [encode(f"{opening} {value}")[len(head) :] for value in _BINS]
+        tail = encode(f"{opening} 0{_ENDING}")[len(head) + len(values[_BINS.index(0)]) :]
+        # The table is right only if no piece spans two values, or a value and its surroundings.
+        for value, pieces in zip(_BINS, values, strict=True):
+            if encode(f"{opening} {value} {value}{_ENDING}") != head + 2 * pieces + tail:
+                raise InputError(f"{tokenizer} merges the state value {value} with its neighbours")
+        prompts.append(Prompt(task, [start, *head], tail))
+    used = [*values, *(prompt.head + prompt.tail for prompt in prompts)]
+    return TokenTable(prompts, values, sorted({token for tokens in used for token in tokens}))
+
+
+def _open(path: Path) -> tuple[Callable[[str], list[int]], int]:
+    """The encoder and its start token, from SentencePiece's file or Hugging Face's."""
+    with reading(path):
+        data = path.read_bytes()
+    if path.suffix == ".json":
+        with reading(path):
+            fast = Tokenizer.from_buffer(data)
+        fast.no_padding()
+        fast.no_truncation()
+        start = fast.token_to_id("<bos>")
+        if start is None:
+            raise InputError(f"{path} has no <bos> token")
+        return lambda text: fast.encode(text, add_special_tokens=False).ids, start
+    pieces = SentencePieceProcessor()
+    try:
+        pieces.load_from_serialized_proto(data)
+    except RuntimeError as error:
+        raise InputError(f"{path} is not a SentencePiece tokenizer") from error
+    return pieces.encode, pieces.bos_id()

@@ -1,0 +1,96 @@
+"""`scripts/export-engine`: arguments and output."""
+
+import argparse
+import json
+import logging
+import math
+import signal
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from ..checkpoint import Checkpoint, open_checkpoint
+from ..errors import CheckError, InputError
+from . import DEFAULT_TOLERANCE, export_bundle
+
+log = logging.getLogger("origami_models")
+
+
+def main(argv: list[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        checkpoint = open_checkpoint(
+            arguments.checkpoint, arguments.policy, arguments.tokenizer, arguments.prompt
+        )
+        _describe(checkpoint)
+        report = export_bundle(
+            checkpoint,
+            arguments.output,
+            arguments.precision,
+            arguments.reference,
+            arguments.tolerance,
+        )
+    except (InputError, CheckError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    if arguments.json:
+        print(json.dumps(asdict(report)))
+        return 0
+    for check in report.checks:
+        print(f"against {check.against}: at most {check.max_error:.2e}, RMS {check.rms_error:.2e}")
+    print(f"wrote {report.bundle}: {report.precision}, {report.bytes / 1e6:.1f} MB")
+    return 0
+
+
+def _describe(checkpoint: Checkpoint) -> None:
+    """Shows the conventions that may have been defaults, since a wrong one still runs."""
+    settings, config = checkpoint.settings, checkpoint.network.config
+    keys = ("resize", "actions", "action_positions", "rope", "horizons", "rate_hz")
+    conventions = ", ".join(f"{key} = {getattr(settings, key)}" for key in keys)
+    log.info("%s checkpoint: %s", checkpoint.layout, conventions)
+    log.info("%d tensors cannot affect an action and are left out", len(checkpoint.unread))
+    if len(config.horizons) > 1 and not config.gated:
+        log.warning(
+            "the checkpoint has no horizon gate, so its horizons are averaged; "
+            "it was probably never trained on the shorter ones"
+        )
+
+
+def _positive(text: str) -> float:
+    if not 0 < (value := float(text)) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text} is not a positive number")
+    return value
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "export-engine", description="Turn a π0.5 checkpoint into a bundle for `origami`."
+    )
+    add = parser.add_argument
+    add("checkpoint", type=Path, help="an openpi PyTorch or LeRobot folder")
+    add("-o", "--output", type=Path, required=True, metavar="BUNDLE", help="the folder to write")
+    add("--precision", type=str.lower, choices=DEFAULT_TOLERANCE, default="bf16", help="(bf16)")
+    add("--policy", type=Path, metavar="FILE", help="a policy.toml, in place of the checkpoint's")
+    add("--tokenizer", type=Path, metavar="FILE", help="a tokenizer.model or tokenizer.json")
+    add("--prompt", action="append", default=[], metavar="TEXT", help="a task; may be repeated")
+    add(
+        "--reference",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="an observation with your own `noise` and `actions` to reproduce; may be repeated",
+    )
+    tolerances = ", ".join(f"{name} {value}" for name, value in DEFAULT_TOLERANCE.items())
+    add("--tolerance", type=_positive, help=f"the largest normalised action error ({tolerances})")
+    add("--json", action="store_true", help="print the report as one JSON object")
+    return parser
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(message)s")
+    log.setLevel(logging.INFO)
+    # As an exception, so that the partial bundle is removed.
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    sys.exit(main())

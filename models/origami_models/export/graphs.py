@@ -1,0 +1,154 @@
+"""The engine's three passes as ONNX graphs. Activations are [tokens, width] throughout."""
+
+from collections.abc import Callable, Mapping
+
+import onnx
+import torch
+
+from ..network import NetworkConfig, StackConfig
+from ..network.config import NORM_EPSILON
+from .builder import Builder
+from .store import Stored
+
+
+def build_graphs(
+    config: NetworkConfig, cameras: int, index: Mapping[str, Stored]
+) -> dict[str, onnx.ModelProto]:
+    passes: dict[str, Callable[[Builder, NetworkConfig, int], None]] = {
+        "vision": _vision,
+        "prefix": _prefix,
+        "expert": _expert,
+    }
+    graphs = {}
+    for name, describe in passes.items():
+        builder = Builder(name, index)
+        describe(builder, config, cameras)
+        graphs[name] = builder.model()
+    return graphs
+
+
+def _vision(g: Builder, config: NetworkConfig, cameras: int) -> None:
+    vision = config.vision
+    side, patch, tokens = vision.image_size, vision.patch, vision.tokens
+    head_size = vision.width // vision.heads
+
+    def norm(x: str, name: str) -> str:
+        affine = g.weight(f"{name}.weight"), g.weight(f"{name}.bias")
+        return g.op("LayerNormalization", x, *affine, epsilon=NORM_EPSILON)
+
+    def heads(x: str, name: str, order: list[int]) -> str:
+        split = g.reshape(g.linear(x, name), cameras, tokens, vision.heads, head_size)
+        return g.op("Transpose", split, perm=order)
+
+    pixels = g.input("pixels", [cameras, side, side, 3])
+    tiles = g.reshape(pixels, -1, patch, side // patch, patch * 3)
+    patches = g.reshape(g.op("Transpose", tiles, perm=[0, 2, 1, 3]), -1, patch * patch * 3)
+    x = g.reshape(g.linear(patches, "vision.patch"), cameras, tokens, vision.width)
+    x = g.reshape(g.op("Add", x, g.weight("vision.position")), -1, vision.width)
+    for layer in (f"vision.{index}" for index in range(vision.layers)):
+        normed = norm(x, f"{layer}.norm1")
+        q, v = (heads(normed, f"{layer}.{kind}", [0, 2, 1, 3]) for kind in "qv")
+        logits = _logits(g, q, heads(normed, f"{layer}.k", [0, 2, 3, 1]), head_size)
+        attended = g.op("Transpose", g.op("MatMul", g.op("Softmax", logits), v), perm=[0, 2, 1, 3])
+        x = g.op("Add", x, g.linear(g.reshape(attended, -1, vision.width), f"{layer}.out"))
+        hidden = _gelu(g, g.linear(norm(x, f"{layer}.norm2"), f"{layer}.up"))
+        x = g.op("Add", x, g.linear(hidden, f"{layer}.down"))
+    pictures = g.linear(norm(x, "vision.norm"), "vision.projector")
+    g.output("pictures", pictures, [cameras * tokens, config.prefix.width])
+
+
+def _prefix(g: Builder, config: NetworkConfig, cameras: int) -> None:
+    parts = [
+        g.input("pictures", [cameras * config.vision.tokens, config.prefix.width]),
+        g.op("Gather", g.weight("prefix.embedding"), g.input("tokens", ["prompt"], torch.int64)),
+    ]
+    if config.joint_token:
+        parts.append(g.linear(g.input("joints", [1, config.joint_token]), "prefix.joints"))
+    if config.touch:
+        touch = g.input("touch", [config.touch.fingertips, config.touch.features])
+        hidden = g.linear(touch, "prefix.touch.in")
+        encoded = g.linear(g.op("Mul", hidden, g.op("Sigmoid", hidden)), "prefix.touch.out")
+        parts.append(g.op("Add", encoded, g.weight("prefix.touch.fingertips")))
+    x = g.op("Concat", *parts, axis=0)
+
+    attention = _Attention(g, config.prefix, config.head_size, "prefix")
+    for index in range(config.layers):
+        layer = f"prefix.{index}"
+        normed = _rms(g, x, g.weight(f"{layer}.norm1.weight"))
+        key, value = attention.key_value(normed, layer)
+        g.output(f"key.{index}", key, ["prefix", config.head_size])
+        g.output(f"value.{index}", value, ["prefix", config.head_size])
+        if index < config.layers - 1:
+            x = g.op("Add", x, attention.attend(normed, layer, key, value))
+            x = g.op("Add", x, _mlp(g, _rms(g, x, g.weight(f"{layer}.norm2.weight")), layer))
+
+
+def _expert(g: Builder, config: NetworkConfig, _cameras: int) -> None:
+    chunk = g.input("x", [config.horizons[-1], config.action_width])
+    x = g.op("Gather", g.linear(chunk, "expert.in"), g.input("steps", ["rows"], torch.int64))
+    mask = g.input("mask", ["rows", 1, "keys"])
+    table = g.op("Gather", g.weight("expert.modulation"), g.input("flow_step", [1], torch.int64))
+    # Scale, shift and gate for each norm, in the order that they are met.
+    modulation = iter(g.split(g.reshape(table, -1), 3 * (2 * config.layers + 1)))
+
+    def norm(x: str) -> tuple[str, str]:
+        scaled = _rms(g, x, next(modulation))
+        return g.op("Add", scaled, next(modulation)), next(modulation)
+
+    attention = _Attention(g, config.expert, config.head_size, "rows")
+    for index in range(config.layers):
+        layer = f"expert.{index}"
+        normed, gate = norm(x)
+        key, value = (
+            g.op("Concat", g.input(f"{kind}.{index}", ["prefix", config.head_size]), own, axis=0)
+            for kind, own in zip(("key", "value"), attention.key_value(normed, layer), strict=True)
+        )
+        x = g.op("Add", x, g.op("Mul", attention.attend(normed, layer, key, value, mask), gate))
+        normed, gate = norm(x)
+        x = g.op("Add", x, g.op("Mul", _mlp(g, normed, layer), gate))
+    g.output("output", g.linear(norm(x)[0], "expert.head"), ["rows", config.action_width + 1])
+
+
+class _Attention:
+    """With one key/value head, all heads of all tokens are queries of a single product."""
+
+    def __init__(self, g: Builder, stack: StackConfig, head_size: int, tokens: str) -> None:
+        self._g = g
+        self._heads = stack.heads
+        self._head_size = head_size
+        self._positions = g.reshape(g.input("positions", [tokens], torch.int64), 1, -1)
+
+    def key_value(self, x: str, layer: str) -> tuple[str, str]:
+        g = self._g
+        key = g.reshape(self._rotate(g.linear(x, f"{layer}.k"), 1), -1, self._head_size)
+        return key, g.linear(x, f"{layer}.v")
+
+    def attend(self, x: str, layer: str, key: str, value: str, mask: str | None = None) -> str:
+        g, heads, size = self._g, self._heads, self._head_size
+        queries = g.reshape(self._rotate(g.linear(x, f"{layer}.q"), heads), -1, heads, size)
+        logits = _logits(g, queries, g.op("Transpose", key, perm=[1, 0]), size)
+        weights = g.op("Softmax", g.op("Add", logits, mask) if mask else logits)
+        return g.linear(g.reshape(g.op("MatMul", weights, value), -1, heads * size), f"{layer}.out")
+
+    def _rotate(self, x: str, heads: int) -> str:
+        g = self._g
+        batch = g.reshape(x, 1, -1, heads * self._head_size)
+        tables = g.weight("rope.cos"), g.weight("rope.sin")
+        return g.op("RotaryEmbedding", batch, *tables, self._positions, num_heads=heads)
+
+
+def _logits(g: Builder, queries: str, keys: str, head_size: int) -> str:
+    return g.op("MatMul", g.op("Mul", queries, g.constant(head_size**-0.5)), keys)
+
+
+def _mlp(g: Builder, x: str, layer: str) -> str:
+    hidden = g.op("Mul", _gelu(g, g.linear(x, f"{layer}.gate")), g.linear(x, f"{layer}.up"))
+    return g.linear(hidden, f"{layer}.down")
+
+
+def _gelu(g: Builder, x: str) -> str:
+    return g.op("Gelu", x, approximate="tanh")
+
+
+def _rms(g: Builder, x: str, scale: str) -> str:
+    return g.op("RMSNormalization", x, scale, epsilon=NORM_EPSILON)
