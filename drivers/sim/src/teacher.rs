@@ -20,7 +20,7 @@ const PRESS_CURL: f64 = 0.7;
 /// A hand begins to come down at the first distance from its mark, and presses at the second.
 const APPROACH: (f64, f64) = (0.024, 0.008);
 /// A rising hand begins to travel at the first height, and travels freely at the second.
-const CLEARANCE: (f64, f64) = (0.005, 0.035);
+const CLEARANCE: (f64, f64) = (0.012, 0.032);
 
 /// Lifts each hand, carries it to the next crease, and presses by feel.
 ///
@@ -55,16 +55,11 @@ impl Teacher {
             keyframes: Vec::new(),
         };
         let crease = self.progress.creases_done().min(CREASES - 1);
-        let gain = lag_gain(STEP_RATE_HZ.recip(), ARM_LAG_SECONDS);
         for (side, limb) in self.limbs.iter().enumerate() {
-            let mark = self.sheet.end(crease, side);
             let hand = limb.hand(&state.joints);
-            let press_height = press_height(&hand, touch::sensed_force(&state.tactile, side));
-            let mut expected = hand.position;
-            for step in 0..CHUNK_STEPS {
-                let target = target(expected, mark, press_height);
+            let force = touch::sensed_force(&state.tactile, side);
+            for (step, target) in path(&hand, force, self.sheet.end(crease, side)).enumerate() {
                 limb.place(&target, chunk.step_mut(step));
-                expected += gain * (target.position - expected);
             }
         }
         chunk
@@ -85,28 +80,38 @@ impl Source for Teacher {
     }
 }
 
-/// The height at which a hand would press with [`PRESS_FORCE`].
+/// One hand's targets, step by step.
 ///
-/// Until it touches, the sheet is taken to lie just beneath the fingers. No plan can then press too
-/// hard, however late the next one comes.
-fn press_height(hand: &Hand, force: f64) -> f64 {
-    let fingertips = |hand: &Hand| {
-        (0..FINGERS).map(|finger| hand.fingertip_height(finger)).sum::<f64>() / FINGERS as f64
-    };
-    let surface = (fingertips(hand) + force / HAND_STIFFNESS).min(MAX_HEIGHT);
+/// A plan may take over late, so none counts on its own first steps having been played: a hand
+/// travels only once it is seen to be clear, and trusts touch only once it is seen at its mark.
+fn path(hand: &Hand, force: f64, mark: Point2<f64>) -> impl Iterator<Item = Hand> {
+    let arrival = move |place: Point2<f64>| ramp((mark - place).norm(), APPROACH);
+    let mut place = hand.position.xy();
+    let goal = place.lerp(&mark, ramp(hand.position.z, CLEARANCE).max(arrival(place)));
+
+    // Until it touches, the sheet may lie just beneath the fingers.
+    let felt = (fingertip_height(hand) + force / HAND_STIFFNESS).min(MAX_HEIGHT);
+    let surface = blend(MAX_HEIGHT, felt, arrival(place));
     let curled = Hand { position: Point3::origin(), curls: [PRESS_CURL; FINGERS] };
-    surface - PRESS_FORCE / HAND_STIFFNESS - fingertips(&curled)
+    let press_height = surface - PRESS_FORCE / HAND_STIFFNESS - fingertip_height(&curled);
+
+    let gain = lag_gain(STEP_RATE_HZ.recip(), ARM_LAG_SECONDS);
+    (0..CHUNK_STEPS).map(move |_| {
+        let arrived = arrival(place);
+        place = place.lerp(&goal, gain);
+        Hand {
+            position: Point3::new(goal.x, goal.y, blend(HOME_HEIGHT, press_height, arrived)),
+            curls: [blend(HOME_CURL, PRESS_CURL, arrived); FINGERS],
+        }
+    })
 }
 
-/// Where to send a hand that is at `position`.
-fn target(position: Point3<f64>, mark: Point2<f64>, press_height: f64) -> Hand {
-    let arrived = ramp((mark - position.xy()).norm(), APPROACH);
-    let free = ramp(position.z, CLEARANCE).max(arrived);
-    let over = position.xy().lerp(&mark, free);
-    Hand {
-        position: Point3::new(over.x, over.y, HOME_HEIGHT + arrived * (press_height - HOME_HEIGHT)),
-        curls: [HOME_CURL + arrived * (PRESS_CURL - HOME_CURL); FINGERS],
-    }
+fn fingertip_height(hand: &Hand) -> f64 {
+    (0..FINGERS).map(|finger| hand.fingertip_height(finger)).sum::<f64>() / FINGERS as f64
+}
+
+fn blend(from: f64, to: f64, share: f64) -> f64 {
+    from + share * (to - from)
 }
 
 /// Rises smoothly from 0 to 1 as `value` goes from `from` to `to`.
