@@ -1,7 +1,6 @@
 """A checkpoint's tensors under the network's own names, read one at a time."""
 
 import json
-import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -165,7 +164,7 @@ def save_weights(tensors: Iterable[tuple[str, Tensor]], folder: Path) -> None:
     """Writes a network's named parameters in openpi's layout."""
     partial = folder / "model.safetensors.partial"
     save_file({_openpi_name(name): value.detach().contiguous() for name, value in tensors}, partial)
-    os.replace(partial, folder / "model.safetensors")
+    partial.replace(folder / "model.safetensors")
 
 
 def tensor_spans(path: Path) -> dict[str, range]:

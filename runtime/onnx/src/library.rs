@@ -18,19 +18,19 @@ impl Runtime {
     /// The variable that names a library of the user's own.
     pub const PATH_VARIABLE: &str = "ORT_DYLIB_PATH";
 
-    /// Where the tested release is kept for this user.
-    pub fn cache_path() -> Result<PathBuf, LibraryError> {
+    /// The library that [`PATH_VARIABLE`](Self::PATH_VARIABLE) names, or else the user's cached one.
+    pub fn locate() -> Result<PathBuf, LibraryError> {
+        if let Some(path) = env::var_os(Self::PATH_VARIABLE).filter(|path| !path.is_empty()) {
+            return Ok(path.into());
+        }
         let cache = dirs::cache_dir().ok_or(LibraryError::NoCache)?;
-        Ok(cache.join("origami").join(format!("libonnxruntime.so.{}", Self::VERSION)))
+        let path = cache.join("origami").join(format!("libonnxruntime.so.{}", Self::VERSION));
+        if path.exists() { Ok(path) } else { Err(LibraryError::NotInstalled(path)) }
     }
 
-    /// Loads the library that [`PATH_VARIABLE`](Self::PATH_VARIABLE) names, or else the cached one.
+    /// Loads the library that [`locate`](Self::locate) finds.
     pub fn load() -> Result<Self, LibraryError> {
-        if let Some(path) = env::var_os(Self::PATH_VARIABLE).filter(|path| !path.is_empty()) {
-            return Self::load_from(path.as_ref());
-        }
-        let path = Self::cache_path()?;
-        if path.exists() { Self::load_from(&path) } else { Err(LibraryError::NotInstalled(path)) }
+        Self::load_from(&Self::locate()?)
     }
 
     /// Loads this library. A process holds only one, so later calls return the first.

@@ -6,10 +6,10 @@ use fast_image_resize::images::{TypedImage, TypedImageRef};
 use fast_image_resize::pixels::U8x3;
 use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 use origami_robot::{Image, PixelFormat};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 /// How a picture is brought to the square. The differences are small, and networks notice them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Resize {
     /// openpi's: antialiased bilinear on bytes, centred on black.

@@ -47,6 +47,16 @@ pub struct Stages {
     pub postprocess: Duration,
 }
 
+impl Stages {
+    /// The stages in order.
+    pub const NAMES: [&str; 5] = ["preprocess", "vision", "prefix", "expert", "postprocess"];
+
+    /// Their times, in the order of [`NAMES`](Self::NAMES).
+    pub fn times(&self) -> [Duration; 5] {
+        [self.preprocess, self.vision, self.prefix, self.expert, self.postprocess]
+    }
+}
+
 impl Policy {
     /// `seed` decides the noise that chunks start from.
     pub fn new(spec: Spec, engine: Box<dyn Engine>, seed: u64) -> Self {

@@ -1,3 +1,5 @@
+use std::fmt;
+
 use crate::Spec;
 
 /// Steps that are always executed, and whose disagreement sets the threshold (the method's n_min).
@@ -45,6 +47,17 @@ impl ReplanRule {
                 let threshold =
                     THRESHOLD_RATIO * trusted.iter().sum::<f32>() / TRUSTED_STEPS as f32;
                 (earliest..latest).find(|&step| disagreement[step] >= threshold).unwrap_or(latest)
+            }
+        }
+    }
+}
+
+impl fmt::Display for ReplanRule {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fixed { steps } => write!(formatter, "fixed, after {steps} steps"),
+            Self::Adaptive { earliest, latest } => {
+                write!(formatter, "adaptive, after {earliest} to {latest} steps")
             }
         }
     }

@@ -1,1 +1,7 @@
-//! Opens robots and engines by name.
+//! Opens engines by name, and installs what they need.
+
+mod engine;
+mod install;
+
+pub use engine::{EngineChoice, OpenError, open_policy, self_test};
+pub use install::{InstallError, install_runtime, missing_runtime};

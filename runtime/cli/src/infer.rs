@@ -1,0 +1,59 @@
+use std::fs;
+use std::path::PathBuf;
+
+use clap::Args;
+use origami_policy::{Bundle, InputError, Observation, Spec, Tensors};
+use serde_json::json;
+
+use crate::model::ModelOptions;
+use crate::report::{Failure, Report};
+
+#[derive(Args)]
+pub struct Infer {
+    /// A folder written by scripts/export-engine
+    bundle: PathBuf,
+    /// Holds `image.<camera>` (u8 RGB), `joints`, `tactile` and, optionally, `noise`
+    #[arg(long, value_name = "OBS.safetensors")]
+    input: PathBuf,
+    #[command(flatten)]
+    model: ModelOptions,
+}
+
+impl Infer {
+    pub fn execute(self) -> Result<Report, Failure> {
+        let bytes = fs::read(&self.input).map_err(|e| Failure::refused_file(&self.input, e))?;
+        let bundle = Bundle::open(&self.bundle)?;
+        let spec = bundle.spec();
+        let (observation, noise) =
+            parse(&bytes, spec).map_err(|e| Failure::refused_file(&self.input, e))?;
+        let mut policy = self.model.open(&bundle)?;
+        let prediction = policy.infer(&observation, noise.as_deref(), 0)?;
+
+        let steps: Vec<_> = prediction.actions.chunks(spec.actions.channels()).collect();
+        let mut report = Report::new(json!({
+            "engine": policy.engine_name(),
+            "actions": steps,
+            "replan_steps": prediction.replan_steps,
+            "disagreement": prediction.disagreement,
+            "tokens": prediction.tokens,
+        }));
+        report.line("prompt", format!("{:?}, {} tokens", policy.prompt(), prediction.tokens.len()));
+        report
+            .line("replan after", format!("{} of {} steps", prediction.replan_steps, steps.len()));
+        let shown = [0, prediction.replan_steps - 1, steps.len() - 1];
+        let headings = shown.map(|step| format!("{:>10}", format!("step {step}")));
+        report.lines.push(format!("\n{:<24}{}", "", headings.concat()));
+        for action in 0..spec.actions.channels() {
+            let values = shown.map(|step| format!("{:>10.4}", steps[step][action]));
+            report.lines.push(format!("{:<24}{}", spec.action_name(action), values.concat()));
+        }
+        Ok(report)
+    }
+}
+
+fn parse(bytes: &[u8], spec: &Spec) -> Result<(Observation, Option<Vec<f64>>), InputError> {
+    let tensors = Tensors::parse(bytes)?;
+    let shape = [spec.chunk_steps(), spec.action_width];
+    let noise = tensors.shape("noise").map(|_| tensors.floats("noise", &shape)).transpose()?;
+    Ok((Observation::from_tensors(&tensors, spec)?, noise))
+}

@@ -1,1 +1,0 @@
-//! Runs a π0.5 policy on a robot.

@@ -1,0 +1,73 @@
+//! The `origami` command: arguments and output. The work is done by the library crates.
+
+mod bench;
+mod drive;
+mod infer;
+mod inspect;
+mod model;
+mod npy;
+mod play;
+mod report;
+mod run;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::report::{Failure, Report};
+
+/// Runs a π0.5 policy on a robot.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 success, 1 a failed run or check, 2 refused input."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Print the result as one JSON object
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Watch the built-in policy press six creases on the simulator
+    Demo(run::Demo),
+    /// Drive a robot with a policy
+    Run(run::Run),
+    /// Send recorded 30 Hz actions through the spline and the limiter
+    Play(play::Play),
+    /// Predict one chunk from an observation in a file
+    Infer(infer::Infer),
+    /// Time a policy, from observation to chunk
+    Bench(bench::Bench),
+    /// Check a bundle's files and show what it holds
+    Inspect(inspect::Inspect),
+}
+
+fn main() -> ExitCode {
+    let Arguments { command, json } = Arguments::parse();
+    let result = match command {
+        Command::Demo(demo) => demo.execute(),
+        Command::Run(run) => run.execute(),
+        Command::Play(play) => play.execute(),
+        Command::Infer(infer) => infer.execute(),
+        Command::Bench(bench) => bench.execute(),
+        Command::Inspect(inspect) => inspect.execute(),
+    };
+    let Some(failure) = result.map_or_else(Some, |report| print(report, json)) else {
+        return ExitCode::SUCCESS;
+    };
+    eprintln!("error: {}", failure.message);
+    ExitCode::from(failure.status)
+}
+
+fn print(report: Report, json: bool) -> Option<Failure> {
+    let text = if json { report.json.to_string() } else { report.lines.join("\n") };
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Some(Failure::failed(error)),
+        _ => report.failure,
+    }
+}

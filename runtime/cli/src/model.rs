@@ -1,0 +1,39 @@
+//! The options of every command that runs a network.
+
+use clap::Args;
+use origami_policy::{Bundle, Policy};
+use origami_setup::EngineChoice;
+
+use crate::report::Failure;
+
+#[derive(Args)]
+pub struct ModelOptions {
+    /// auto, cpu, cuda or tensorrt. One that is named is never replaced by another
+    #[arg(long, default_value = "auto")]
+    engine: EngineChoice,
+    /// Picks the policy's noise and, on the simulator, the sheet's pose
+    #[arg(long, default_value_t = 0, value_name = "N")]
+    pub seed: u64,
+    /// One of the tasks that the bundle was exported with [default: the first]
+    #[arg(long, value_name = "TEXT")]
+    prompt: Option<String>,
+}
+
+impl ModelOptions {
+    pub fn open(&self, bundle: &Bundle) -> Result<Policy, Failure> {
+        let mut policy = origami_setup::open_policy(bundle, self.engine, self.seed)?;
+        if let Some(prompt) = &self.prompt {
+            policy.set_prompt(prompt).map_err(Failure::refused)?;
+        }
+        eprintln!("engine: {}", policy.engine_name());
+        Ok(policy)
+    }
+
+    /// Opens a policy whose engine has reproduced the bundle's reference.
+    pub fn open_tested(&self, bundle: &Bundle) -> Result<Policy, Failure> {
+        let mut policy = self.open(bundle)?;
+        let agreement = origami_setup::self_test(&mut policy, bundle)?;
+        eprintln!("self-test: passed, within {:.1e} of the reference", agreement.error);
+        Ok(policy)
+    }
+}

@@ -1,0 +1,75 @@
+use std::str::FromStr;
+
+use origami_onnx::{LibraryError, OnnxEngine, Runtime};
+use origami_policy::{Agreement, Bundle, BundleError, Engine, EngineError, Policy};
+
+/// The engine that the user asked for. One that is named is never replaced by another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum EngineChoice {
+    /// The fastest that both the bundle and this machine support.
+    #[default]
+    Auto,
+    /// ONNX Runtime on the CPU.
+    Cpu,
+    /// Our own kernels on an NVIDIA GPU.
+    Cuda,
+    /// TensorRT, through ONNX Runtime.
+    TensorRt,
+}
+
+impl EngineChoice {
+    /// Each choice under its name on the command line and in manifests.
+    pub const NAMED: [(&str, Self); 4] = [
+        ("auto", Self::Auto),
+        (OnnxEngine::NAME, Self::Cpu),
+        ("cuda", Self::Cuda),
+        ("tensorrt", Self::TensorRt),
+    ];
+}
+
+impl FromStr for EngineChoice {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let known = Self::NAMED.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+        known.map(|&(_, choice)| choice).ok_or_else(|| {
+            format!("the engines are {}", Self::NAMED.map(|(name, _)| name).join(", "))
+        })
+    }
+}
+
+/// Loads a bundle's network on an engine. `seed` decides the policy's noise.
+pub fn open_policy(bundle: &Bundle, choice: EngineChoice, seed: u64) -> Result<Policy, OpenError> {
+    let engine: Box<dyn Engine> = match choice {
+        EngineChoice::Auto | EngineChoice::Cpu => {
+            bundle.support(OnnxEngine::NAME)?;
+            let loaded = OnnxEngine::load(&Runtime::load()?, bundle);
+            Box::new(loaded.map_err(|cause| OpenError::Load { engine: OnnxEngine::NAME, cause })?)
+        }
+        EngineChoice::Cuda => return Err(OpenError::Absent("cuda")),
+        EngineChoice::TensorRt => return Err(OpenError::Absent("tensorrt")),
+    };
+    Ok(Policy::new(bundle.spec().clone(), engine, seed))
+}
+
+/// Has the policy's engine reproduce the bundle's reference. This also warms the engine up.
+pub fn self_test(policy: &mut Policy, bundle: &Bundle) -> Result<Agreement, OpenError> {
+    let tolerance = bundle.support(policy.engine_name())?.tolerance;
+    Ok(policy.check(&bundle.reference()?, tolerance)?)
+}
+
+/// Why a policy is not ready.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum OpenError {
+    #[error(transparent)]
+    Bundle(#[from] BundleError),
+    #[error(transparent)]
+    Library(#[from] LibraryError),
+    #[error("this version has no `{0}` engine")]
+    Absent(&'static str),
+    #[error("the {engine} engine cannot start: {cause}")]
+    Load { engine: &'static str, cause: EngineError },
+    #[error("the self-test failed: {0}")]
+    SelfTest(#[from] origami_policy::Error),
+}
