@@ -193,10 +193,8 @@ impl Controller {
     fn play(&mut self, step: f64) {
         let Self { trajectory, limiters, .. } = self;
         let previous = (step - self.scheduler.tick_steps()).max(0.0);
-        if trajectory.needs_fit(previous) {
-            // The limiter's state is the old spline's, unless the limiter had to intervene.
-            trajectory.fit(previous, limiters.iter().map(Limiter::motion));
-        }
+        // The limiter's state is the old spline's, unless the limiter had to intervene.
+        trajectory.prepare(previous, step, limiters.iter().map(Limiter::motion));
         let targets = trajectory.motions(previous).zip(trajectory.motions(step));
         for (limiter, (from, to)) in limiters.iter_mut().zip(targets) {
             limiter.follow(from, to);

@@ -1,7 +1,7 @@
 //! Finds the turning points that smoothing must not round off, such as the bottom of a crease.
 
 /// How far a joint must move towards and away from a turning point, rad. Less is taken for noise.
-const PROMINENCE: f64 = 0.02;
+pub const PROMINENCE: f64 = 0.02;
 /// The fewest steps between a turning point and another keyframe, and between any keyframe and the
 /// hand-over. Closer constraints turn noise into large swings.
 pub const SPACING: usize = 3;

@@ -20,3 +20,6 @@ mod trajectory;
 pub use config::{Config, ConfigError};
 pub use controller::{Controller, Inputs, Tick};
 pub use event::{Ending, Event, Fault};
+
+#[cfg(test)]
+mod tests;

@@ -10,14 +10,16 @@
 
 use origami_robot::Limits;
 
-use crate::motion::{Envelope, Motion, Segment, Stop};
+use crate::motion::{Envelope, Motion, Segment, Span, Stop};
 use crate::pursuit::Pursuit;
 
 /// The share of each limit that is used. The rest absorbs rounding, which a third difference at
 /// 1 kHz multiplies by a billion.
 const USABLE: f64 = 0.9999;
+/// A stop ends with a velocity of zero only up to this, rad/s.
+const STILL: f64 = 1e-12;
 /// Halvings in the search for a safe jerk near an unsafe one.
-const SEARCH_STEPS: usize = 6;
+const SEARCH_STEPS: usize = 4;
 
 /// Bounds one joint's position, velocity, acceleration and jerk.
 #[derive(Clone, Copy, Debug)]
@@ -26,9 +28,6 @@ pub struct Limiter {
     period: f64,
     pursuit: Pursuit,
     motion: Motion,
-    /// The joint's range and top speed. For a joint that starts outside its range, this starts
-    /// wider and only ever shrinks.
-    allowed: Envelope,
 }
 
 impl Limiter {
@@ -40,9 +39,12 @@ impl Limiter {
             jerk: USABLE * limits.jerk,
             ..limits
         };
-        let motion = Motion::at_rest(position);
-        let allowed = range(limits).join(Envelope::of(motion));
-        Self { limits, period, pursuit: Pursuit::new(limits, period), motion, allowed }
+        Self {
+            limits,
+            period,
+            pursuit: Pursuit::new(limits, period),
+            motion: Motion::at_rest(position),
+        }
     }
 
     /// The last command and its derivatives.
@@ -73,12 +75,13 @@ impl Limiter {
     /// Where a tick of `jerk` leads, if that tick and the stop after it are within the limits.
     fn checked(&self, jerk: f64) -> Option<Motion> {
         let segment = Segment { start: self.motion, jerk, duration: self.period };
-        let end = segment.end();
+        let (end, allowed) = (segment.end(), self.allowed());
         // The slack lets a joint ride a limit that it has reached up to rounding. NaN fails.
         let is_within = |value: f64, limit: f64| value.abs() <= limit * (1.0 + 1e-12);
         let is_safe = is_within(jerk, self.limits.jerk)
             && is_within(end.acceleration, self.limits.acceleration)
-            && self.allowed.contains(segment.envelope().join(self.stop(end).envelope()));
+            && allowed.contains(segment.envelope())
+            && allowed.contains(self.stop(end).envelope());
         is_safe.then_some(end)
     }
 
@@ -96,19 +99,22 @@ impl Limiter {
         best
     }
 
-    fn advance(&mut self, motion: Motion) {
-        // A stop that ends on a limit may pass it by a rounding error.
-        let position = motion.position.clamp(self.allowed.lowest, self.allowed.highest);
-        self.motion = Motion { position, ..motion };
-        let range = range(self.limits);
-        if !range.contains(self.allowed) {
-            let needed = range.join(self.stop(self.motion).envelope());
-            self.allowed.lowest = self.allowed.lowest.max(needed.lowest);
-            self.allowed.highest = self.allowed.highest.min(needed.highest);
+    /// The joint's range and top speed. A joint outside its range may only move towards it.
+    fn allowed(&self) -> Envelope {
+        let Limits { lower, upper, velocity, .. } = self.limits;
+        let position = self.motion.position;
+        Envelope {
+            position: Span { least: lower.min(position), most: upper.max(position) },
+            velocity: Span {
+                least: if position < lower { -STILL } else { -velocity },
+                most: if position > upper { STILL } else { velocity },
+            },
         }
     }
-}
 
-fn range(limits: Limits) -> Envelope {
-    Envelope { lowest: limits.lower, highest: limits.upper, speed: limits.velocity }
+    fn advance(&mut self, motion: Motion) {
+        // A stop that ends on a limit may pass it by a rounding error.
+        let Span { least, most } = self.allowed().position;
+        self.motion = Motion { position: motion.position.clamp(least, most), ..motion };
+    }
 }

@@ -66,6 +66,7 @@ impl Segment {
     }
 
     /// The extremes at every instant of the segment, not only at its ends.
+    #[inline(always)]
     pub fn envelope(self) -> Envelope {
         let Self { start, jerk, duration } = self;
         let Motion { velocity, acceleration, .. } = start;
@@ -91,29 +92,52 @@ impl Segment {
     }
 }
 
-/// How far and how fast a piece of motion goes.
+/// The extremes of a piece of motion.
 #[derive(Clone, Copy, Debug)]
 pub struct Envelope {
-    pub lowest: f64,
-    pub highest: f64,
-    pub speed: f64,
+    pub position: Span,
+    pub velocity: Span,
 }
 
 impl Envelope {
-    pub fn of(motion: Motion) -> Self {
-        Self { lowest: motion.position, highest: motion.position, speed: motion.velocity.abs() }
+    fn of(motion: Motion) -> Self {
+        Self { position: Span::point(motion.position), velocity: Span::point(motion.velocity) }
     }
 
-    pub fn join(self, other: Self) -> Self {
+    fn join(self, other: Self) -> Self {
         Self {
-            lowest: self.lowest.min(other.lowest),
-            highest: self.highest.max(other.highest),
-            speed: self.speed.max(other.speed),
+            position: self.position.join(other.position),
+            velocity: self.velocity.join(other.velocity),
         }
     }
 
     pub fn contains(self, other: Self) -> bool {
-        self.lowest <= other.lowest && other.highest <= self.highest && other.speed <= self.speed
+        self.position.contains(other.position) && self.velocity.contains(other.velocity)
+    }
+}
+
+/// The values from `least` to `most`.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub least: f64,
+    pub most: f64,
+}
+
+impl Span {
+    fn point(value: f64) -> Self {
+        Self { least: value, most: value }
+    }
+
+    fn join(self, other: Self) -> Self {
+        // Plain comparisons, as `min` and `max` spend half of their time on NaN.
+        Self {
+            least: if other.least < self.least { other.least } else { self.least },
+            most: if other.most > self.most { other.most } else { self.most },
+        }
+    }
+
+    fn contains(self, other: Self) -> bool {
+        self.least <= other.least && other.most <= self.most
     }
 }
 
@@ -160,7 +184,8 @@ impl Stop {
     }
 
     pub fn envelope(&self) -> Envelope {
-        let [ramp_up, hold, ramp_down] = self.0.map(Segment::envelope);
-        ramp_up.join(hold).join(ramp_down)
+        // While the braking ramps down, speed only falls and the direction stays the same.
+        let [ramp_up, hold, ramp_down] = self.0;
+        ramp_up.envelope().join(hold.envelope()).join(Envelope::of(ramp_down.end()))
     }
 }

@@ -10,14 +10,17 @@ use crate::motion::{Motion, Stop};
 const EFFORT: f64 = 0.8;
 /// Keeps a cruise clear of the limiter's own test of speed.
 const CRUISE: f64 = 0.9999;
+/// How far inside its range a joint aims while it is outside, so that it does get in, rad.
+pub const INSET: f64 = 1e-5;
 /// Halvings in the search for the jerk that closes a gap.
-const SEARCH_STEPS: usize = 10;
+const SEARCH_STEPS: usize = 8;
 
 /// Follows a target exactly while that is within the limits, and catches up quickly when not.
 #[derive(Clone, Copy, Debug)]
 pub struct Pursuit {
     limits: Limits,
     period: f64,
+    rate_hz: f64,
     /// The jerk that plans count on.
     planned_jerk: f64,
 }
@@ -26,12 +29,12 @@ impl Pursuit {
     pub fn new(limits: Limits, period: f64) -> Self {
         // In a long tick, the acceleration limit is reached before the jerk limit is.
         let planned_jerk = EFFORT * limits.jerk.min(limits.acceleration / period);
-        Self { limits, period, planned_jerk }
+        Self { limits, period, rate_hz: period.recip(), planned_jerk }
     }
 
     /// The jerk for a tick that starts at `motion`, while the target goes from `from` to `to`.
     pub fn jerk(&self, motion: Motion, from: Motion, to: Motion) -> f64 {
-        let (from, to) = (self.within_limits(from), self.within_limits(to));
+        let [from, to] = [from, to].map(|target| self.within_limits(target, motion.position));
         let target_jerk = self.jerk_between(from.acceleration, to.acceleration);
         let gap = motion - to.after(-self.period, target_jerk);
         let least = self.jerk_between(motion.acceleration, -self.most_acceleration(motion, -1.0));
@@ -42,8 +45,13 @@ impl Pursuit {
         (target_jerk + correction).max(least).min(most)
     }
 
-    fn within_limits(&self, target: Motion) -> Motion {
-        let Limits { lower, upper, velocity, acceleration, .. } = self.limits;
+    fn within_limits(&self, target: Motion, position: f64) -> Motion {
+        let Limits { mut lower, mut upper, velocity, acceleration, .. } = self.limits;
+        if position < lower {
+            lower = upper.min(lower + INSET);
+        } else if position > upper {
+            upper = lower.max(upper - INSET);
+        }
         if !(lower..=upper).contains(&target.position) {
             return Motion::at_rest(target.position.clamp(lower, upper));
         }
@@ -56,12 +64,12 @@ impl Pursuit {
 
     /// The allowed jerk that comes closest to changing the acceleration so in one tick.
     fn jerk_between(&self, from: f64, to: f64) -> f64 {
-        ((to - from) / self.period).clamp(-self.limits.jerk, self.limits.jerk)
+        ((to - from) * self.rate_hz).clamp(-self.limits.jerk, self.limits.jerk)
     }
 
     /// The most acceleration in `direction` at the tick's end that can still level off at top speed.
     fn most_acceleration(&self, motion: Motion, direction: f64) -> f64 {
-        let Self { limits, period, planned_jerk } = *self;
+        let Self { limits, period, planned_jerk, .. } = *self;
         let speed = direction * (motion.velocity + 0.5 * period * motion.acceleration);
         let room = CRUISE * limits.velocity - speed;
         // Solves a·period + a²/(2·jerk) = room.
@@ -75,9 +83,9 @@ impl Pursuit {
         let first = -(position + 2.0 * velocity + 11.0 / 6.0 * acceleration);
         let second = 2.0 * position + 3.0 * velocity + 7.0 / 6.0 * acceleration;
         let third = -(acceleration + first + second);
-        let cube = self.period.powi(3);
+        let per_cube = self.rate_hz.powi(3);
         let largest = first.abs().max(second.abs()).max(third.abs());
-        (largest * EFFORT <= self.planned_jerk * cube).then(|| first / cube)
+        (EFFORT * largest * per_cube <= self.planned_jerk).then_some(first * per_cube)
     }
 
     /// The jerk after which the quickest stop of `gap` would end at zero.

@@ -1,19 +1,22 @@
 //! The chunk being played, and the splines through the part of it that comes next.
 
 use std::mem;
+use std::num::NonZero;
 
 use origami_robot::{Chunk, Limits};
 
-use crate::keyframes::{SPACING, add_turning_points};
+use crate::keyframes::{PROMINENCE, SPACING, add_turning_points};
 use crate::motion::Motion;
 use crate::spline::{Fitter, MAX_SAMPLES, Probe, Smoothing, Spline};
 use crate::{Config, Fault};
 
 const SMOOTHING: Smoothing = Smoothing { acceleration: 0.0, jerk: 1.0 };
+/// A constraint fewer steps than this after the hand-over would amplify rounding errors.
+const LEAST_LEAD: f64 = 0.1;
 
 /// Every joint's smoothed targets, by step of the current chunk.
 ///
-/// A chunk longer than [`MAX_SAMPLES`] is fitted a window at a time, so that the cost of a tick does
+/// A chunk longer than [`MAX_SAMPLES`] is fitted a window at a time, so that the cost of a fit does
 /// not grow with it. A sample's pull fades within a few steps, and only half of a window is played.
 #[derive(Debug)]
 pub struct Trajectory {
@@ -21,24 +24,25 @@ pub struct Trajectory {
     limits: Vec<Limits>,
     fitter: Fitter,
     chunk: Chunk,
-    splines: Vec<Spline>,
-    /// The step at which the splines start.
-    first: usize,
-    /// The steps that they cover.
-    samples: usize,
+    /// Whether the curves are still those of the chunk before.
+    is_stale: bool,
+    window: Window,
+    curves: Vec<Curve>,
+    /// Scratch for one joint's fit.
     keyframes: Vec<usize>,
 }
 
 impl Trajectory {
     pub fn new(config: Config, limits: Vec<Limits>) -> Self {
+        let samples = config.chunk_steps.min(MAX_SAMPLES);
         Self {
             config,
-            fitter: Fitter::new(config.chunk_steps.min(MAX_SAMPLES), SMOOTHING),
+            fitter: Fitter::new(samples, SMOOTHING),
             chunk: Chunk::zeroed(0, limits.len()),
-            splines: vec![Spline::ZERO; limits.len()],
-            first: 0,
-            samples: 0,
-            keyframes: Vec::with_capacity(MAX_SAMPLES),
+            is_stale: true,
+            window: Window { first: 0, samples, played: 0.0 },
+            curves: vec![Curve { spline: Spline::ZERO, keyframes: 0 }; limits.len()],
+            keyframes: Vec::with_capacity(samples),
             limits,
         }
     }
@@ -66,60 +70,24 @@ impl Trajectory {
     /// Takes a checked chunk and leaves the old one in its place.
     pub fn swap(&mut self, chunk: &mut Chunk) {
         mem::swap(&mut self.chunk, chunk);
-        (self.first, self.samples) = (0, 0);
+        self.is_stale = true;
     }
 
-    /// Whether the splines must be fitted before they are played from `step`.
-    pub fn needs_fit(&self, step: f64) -> bool {
-        self.first + self.samples < self.config.chunk_steps
-            && step >= (self.first + self.samples / 2) as f64
-    }
-
-    /// Fits splines that take over from `motions` at `step`.
-    pub fn fit(&mut self, step: f64, motions: impl Iterator<Item = Motion>) {
-        let Self { config, limits, fitter, chunk, splines, keyframes, .. } = self;
-        let first = (step as usize).min(config.chunk_steps - Config::MIN_CHUNK_STEPS);
-        let count = (config.chunk_steps - first).min(MAX_SAMPLES);
-        let hand_over = step - first as f64;
-        let earliest = hand_over.round() as usize + SPACING;
-
-        fitter.begin(count);
-        let hand_over_probes = Probe::motion(hand_over, count);
-        hand_over_probes.into_iter().for_each(|probe| fitter.constrain(probe));
-        keyframes.clear();
-        keyframes.extend((earliest..count).filter(|key| chunk.keyframes.contains(&(first + key))));
-        keyframes.iter().for_each(|&key| fitter.constrain(Probe::sample(key, count)));
-        let shared = keyframes.len();
-
-        let samples = &mut [0.0; MAX_SAMPLES][..count];
-        for (joint, motion) in motions.enumerate() {
-            let Limits { lower, upper, .. } = limits[joint];
-            for (index, sample) in samples.iter_mut().enumerate() {
-                *sample = chunk.step(first + index)[joint].clamp(lower, upper);
-            }
-            keyframes.truncate(shared);
-            fitter.keep_constraints(hand_over_probes.len() + shared);
-            add_turning_points(samples, earliest, keyframes);
-            keyframes[shared..].iter().for_each(|&key| fitter.constrain(Probe::sample(key, count)));
-
-            // Targets that are already past must not pull on the curve.
-            let motion = motion.in_time_unit(1.0 / config.step_rate_hz);
-            for (index, sample) in samples[..hand_over.ceil() as usize].iter_mut().enumerate() {
-                *sample = motion.after(index as f64 - hand_over, 0.0).position;
-            }
-            let values = [motion.position, motion.velocity, motion.acceleration]
-                .into_iter()
-                .chain(keyframes.iter().map(|&key| samples[key]));
-            splines[joint] = fitter.fit(samples, values);
+    /// Gets ready to play from step `from` to step `to`. New curves take over from `motions`.
+    pub fn prepare(&mut self, from: f64, to: f64, motions: impl Iterator<Item = Motion>) {
+        let Window { first, samples, .. } = self.window;
+        let has_more = first + samples < self.config.chunk_steps;
+        if self.is_stale || (has_more && from >= (first + samples / 2) as f64) {
+            self.fit(from, motions);
         }
-        (self.first, self.samples) = (first, count);
+        self.window.played = to - self.window.first as f64;
     }
 
     /// Every joint's smoothed target at `step`.
     pub fn motions(&self, step: f64) -> impl Iterator<Item = Motion> {
-        let probes = Probe::motion(step - self.first as f64, self.samples);
+        let probes = Probe::motion(step - self.window.first as f64, self.window.samples);
         let rate = self.config.step_rate_hz;
-        self.splines.iter().map(move |spline| spline.motion(&probes).in_time_unit(rate))
+        self.curves.iter().map(move |curve| curve.spline.motion(&probes).in_time_unit(rate))
     }
 
     /// Every joint's target at the step nearest to `step`: as given, and within its range.
@@ -127,5 +95,89 @@ impl Trajectory {
         let nearest = (step.round() as usize).min(self.config.chunk_steps - 1);
         let targets = self.chunk.step(nearest).iter().zip(&self.limits);
         targets.map(|(&target, limits)| (target, target.clamp(limits.lower, limits.upper)))
+    }
+
+    fn fit(&mut self, step: f64, motions: impl Iterator<Item = Motion>) {
+        let Self { config, limits, fitter, chunk, curves, keyframes, .. } = self;
+        let first = (step as usize).min(config.chunk_steps - Config::MIN_CHUNK_STEPS);
+        let count = (config.chunk_steps - first).min(MAX_SAMPLES);
+        let window = Window { first, samples: count, played: step - first as f64 };
+        let earliest = window.played.round() as usize + SPACING;
+
+        fitter.begin(count);
+        let hand_over = Probe::motion(window.played, count);
+        hand_over.into_iter().for_each(|probe| fitter.constrain(probe));
+        keyframes.clear();
+        keyframes.extend((earliest..count).filter(|key| chunk.keyframes.contains(&(first + key))));
+        keyframes.iter().for_each(|&key| fitter.constrain(Probe::sample(key, count)));
+        let shared = keyframes.len();
+
+        let samples = &mut [0.0; MAX_SAMPLES][..count];
+        for (joint, (curve, motion)) in curves.iter_mut().zip(motions).enumerate() {
+            let Limits { lower, upper, .. } = limits[joint];
+            let motion = motion.in_time_unit(1.0 / config.step_rate_hz);
+            for (index, sample) in samples.iter_mut().enumerate() {
+                *sample = chunk.step(first + index)[joint].clamp(lower, upper);
+            }
+            keyframes.truncate(shared);
+            if let Some((key, target)) = curve.imminent_keyframe(self.window, window, motion)
+                && key < earliest.min(count)
+                && (samples[key] - target).abs() < PROMINENCE / 2.0
+                && keyframes.first().is_none_or(|&next| next >= key + SPACING)
+            {
+                samples[key] = target;
+                keyframes.push(key);
+            }
+            add_turning_points(samples, earliest, keyframes);
+            fitter.keep_constraints(hand_over.len() + shared);
+            keyframes[shared..].iter().for_each(|&key| fitter.constrain(Probe::sample(key, count)));
+
+            // Targets that are already past must not pull on the curve.
+            for (index, sample) in samples[..window.played.ceil() as usize].iter_mut().enumerate() {
+                *sample = motion.after(index as f64 - window.played, 0.0).position;
+            }
+            let values = [motion.position, motion.velocity, motion.acceleration]
+                .into_iter()
+                .chain(keyframes.iter().map(|&key| samples[key]));
+            curve.spline = fitter.fit(samples, values);
+            curve.keyframes = keyframes.iter().map(|key| 1 << key).sum();
+        }
+        (self.window, self.is_stale) = (window, false);
+    }
+}
+
+/// The steps of a chunk that the curves cover.
+#[derive(Clone, Copy, Debug)]
+struct Window {
+    first: usize,
+    samples: usize,
+    /// Where the last command lies, in steps after `first`.
+    played: f64,
+}
+
+/// One joint's fit.
+#[derive(Clone, Copy, Debug)]
+struct Curve {
+    spline: Spline,
+    /// A bit for each sample that the spline passes through.
+    keyframes: u64,
+}
+
+impl Curve {
+    /// The sample of the `new` window nearest to this curve's next keyframe, and where the joint
+    /// gets to by then if it carries on from `motion` as this curve would.
+    ///
+    /// A new chunk cannot have a keyframe just after the hand-over, so a replan there would round
+    /// off a crease. This one is safe to keep, as the joint is already on its way to it.
+    fn imminent_keyframe(&self, old: Window, new: Window, motion: Motion) -> Option<(usize, f64)> {
+        let passed = old.played.ceil() as u32;
+        let next = passed + NonZero::new(self.keyframes.unbounded_shr(passed))?.trailing_zeros();
+        let key = (f64::from(next) - old.played + new.played).round();
+        let lead = key - new.played;
+        (LEAST_LEAD..=SPACING as f64).contains(&lead).then(|| {
+            let at = |step| self.spline.motion(&Probe::motion(step, old.samples));
+            let drift = (motion - at(old.played)).after(lead, 0.0).position;
+            (key as usize, at(old.played + lead).position + drift)
+        })
     }
 }

@@ -15,16 +15,14 @@ pub fn column(rows: &[f64], joints: usize, joint: usize) -> Vec<f64> {
 
 /// The first limit that one joint's commands exceed, given that it stood still before them.
 ///
-/// A joint that starts outside its range must go no further out, and stay in once it is in.
+/// A joint that starts outside its range may only move towards it, and must then stay in.
 pub fn violation(commands: &[f64], limits: Limits, rate_hz: f64) -> Option<String> {
     let (mut lower, mut upper) = (limits.lower.min(commands[0]), limits.upper.max(commands[0]));
     for (tick, command) in commands.iter().enumerate() {
         if !(lower..=upper).contains(command) {
             return Some(format!("position {command} at tick {tick} is outside {lower}..{upper}"));
         }
-        if (limits.lower..=limits.upper).contains(command) {
-            (lower, upper) = (limits.lower, limits.upper);
-        }
+        (lower, upper) = (limits.lower.min(*command), limits.upper.max(*command));
     }
     let mut values = [&[commands[0]; 3], commands].concat();
     let bounds = [
