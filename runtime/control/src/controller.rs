@@ -3,7 +3,7 @@ use std::time::Duration;
 use origami_robot::{Chunk, Description, FINGERTIP_AXES, Limits, Plan, State, Time};
 
 use crate::limiter::Limiter;
-use crate::motion::Motion;
+use crate::pursuit::Target;
 use crate::scheduler::Scheduler;
 use crate::trajectory::Trajectory;
 use crate::{Config, ConfigError, Ending, Event, Fault};
@@ -195,9 +195,10 @@ impl Controller {
         let previous = (step - self.scheduler.tick_steps()).max(0.0);
         // The limiter's state is the old spline's, unless the limiter had to intervene.
         trajectory.prepare(previous, step, limiters.iter().map(Limiter::motion));
-        let targets = trajectory.motions(previous).zip(trajectory.motions(step));
-        for (limiter, (from, to)) in limiters.iter_mut().zip(targets) {
-            limiter.follow(from, to);
+        let ends = trajectory.motions(previous).zip(trajectory.motions(step));
+        for (joint, (limiter, (from, to))) in limiters.iter_mut().zip(ends).enumerate() {
+            let corridor = trajectory.corridor(joint, previous, limiter.braking_time());
+            limiter.follow(Target { from, to, corridor });
         }
         let joints = self.ticks_at_limit.iter_mut().zip(limiters);
         for ((ticks, limiter), (given, allowed)) in joints.zip(trajectory.targets(step)) {
@@ -210,7 +211,7 @@ impl Controller {
         let mut arrived = true;
         let last_targets = self.trajectory.targets(f64::INFINITY);
         for (limiter, (_, target)) in self.limiters.iter_mut().zip(last_targets) {
-            limiter.follow(Motion::at_rest(target), Motion::at_rest(target));
+            limiter.follow(Target::still(target));
             arrived &= (limiter.rest_position() - target).abs() < ARRIVED;
         }
         if arrived {

@@ -11,7 +11,7 @@
 use origami_robot::Limits;
 
 use crate::motion::{Envelope, Motion, Segment, Span, Stop};
-use crate::pursuit::Pursuit;
+use crate::pursuit::{Pursuit, Target};
 
 /// The share of each limit that is used. The rest absorbs rounding, which a third difference at
 /// 1 kHz multiplies by a billion.
@@ -57,9 +57,15 @@ impl Limiter {
         self.stop(self.motion).position()
     }
 
-    /// Moves on by one tick, during which the target goes from `from` to `to`.
-    pub fn follow(&mut self, from: Motion, to: Motion) {
-        let jerk = self.pursuit.jerk(self.motion, from, to);
+    /// Roughly how long a stop would take, in seconds.
+    pub fn braking_time(&self) -> f64 {
+        let Limits { acceleration, jerk, .. } = self.limits;
+        self.motion.velocity.abs() / acceleration + acceleration / jerk
+    }
+
+    /// Moves on by one tick, as close to `target` as the limits allow.
+    pub fn follow(&mut self, target: Target) {
+        let jerk = self.pursuit.jerk(self.motion, target);
         self.advance(self.checked(jerk).unwrap_or_else(|| self.nearest_safe(jerk)));
     }
 

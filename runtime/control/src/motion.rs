@@ -124,11 +124,11 @@ pub struct Span {
 }
 
 impl Span {
-    fn point(value: f64) -> Self {
+    pub fn point(value: f64) -> Self {
         Self { least: value, most: value }
     }
 
-    fn join(self, other: Self) -> Self {
+    pub fn join(self, other: Self) -> Self {
         // Plain comparisons, as `min` and `max` spend half of their time on NaN.
         Self {
             least: if other.least < self.least { other.least } else { self.least },

@@ -3,7 +3,7 @@
 
 use origami_robot::Limits;
 
-use crate::motion::{Motion, Stop};
+use crate::motion::{Motion, Span, Stop};
 
 /// The share of a joint's acceleration and jerk with which it plans to close a gap. The rest covers
 /// the target's own motion, and that jerk can only change at a tick.
@@ -14,6 +14,21 @@ const CRUISE: f64 = 0.9999;
 pub const INSET: f64 = 1e-5;
 /// Halvings in the search for the jerk that closes a gap.
 const SEARCH_STEPS: usize = 8;
+
+/// What a joint is asked to do in one tick.
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
+    pub from: Motion,
+    pub to: Motion,
+    /// Where the joint should stay able to stop, if the target may brake harder than it can.
+    pub corridor: Option<Span>,
+}
+
+impl Target {
+    pub fn still(position: f64) -> Self {
+        Self { from: Motion::at_rest(position), to: Motion::at_rest(position), corridor: None }
+    }
+}
 
 /// Follows a target exactly while that is within the limits, and catches up quickly when not.
 #[derive(Clone, Copy, Debug)]
@@ -32,17 +47,26 @@ impl Pursuit {
         Self { limits, period, rate_hz: period.recip(), planned_jerk }
     }
 
-    /// The jerk for a tick that starts at `motion`, while the target goes from `from` to `to`.
-    pub fn jerk(&self, motion: Motion, from: Motion, to: Motion) -> f64 {
-        let [from, to] = [from, to].map(|target| self.within_limits(target, motion.position));
-        let target_jerk = self.jerk_between(from.acceleration, to.acceleration);
-        let gap = motion - to.after(-self.period, target_jerk);
+    /// The jerk for a tick that starts at `motion`.
+    pub fn jerk(&self, motion: Motion, target: Target) -> f64 {
         let least = self.jerk_between(motion.acceleration, -self.most_acceleration(motion, -1.0));
         let most = self.jerk_between(motion.acceleration, self.most_acceleration(motion, 1.0));
-        let correction = self
-            .close_in_three_ticks(gap)
-            .unwrap_or_else(|| self.close_quickly(gap, least - target_jerk, most - target_jerk));
-        (target_jerk + correction).max(least).min(most)
+        let towards = |Target { from, to, .. }| {
+            let [from, to] = [from, to].map(|end| self.within_limits(end, motion.position));
+            let own = self.jerk_between(from.acceleration, to.acceleration);
+            let gap = motion - to.after(-self.period, own);
+            let correction = self
+                .close_in_three_ticks(gap)
+                .unwrap_or_else(|| self.close_quickly(gap, least - own, most - own));
+            (own + correction).max(least).min(most)
+        };
+        let jerk = towards(target);
+        let Some(corridor) = target.corridor else { return jerk };
+        let rest = self.planned_rest(motion, jerk);
+        match rest.clamp(corridor.least, corridor.most) {
+            edge if edge == rest => jerk,
+            edge => towards(Target::still(edge)),
+        }
     }
 
     fn within_limits(&self, target: Motion, position: f64) -> Motion {
@@ -90,10 +114,7 @@ impl Pursuit {
 
     /// The jerk after which the quickest stop of `gap` would end at zero.
     fn close_quickly(&self, gap: Motion, mut least: f64, mut most: f64) -> f64 {
-        let overshoot = |jerk| {
-            let braking = EFFORT * self.limits.acceleration;
-            Stop::new(gap.after(self.period, jerk), braking, self.planned_jerk).position()
-        };
+        let overshoot = |jerk| self.planned_rest(gap, jerk);
         if overshoot(most) <= 0.0 {
             return most;
         }
@@ -105,5 +126,11 @@ impl Pursuit {
             *if overshoot(middle) > 0.0 { &mut most } else { &mut least } = middle;
         }
         least.midpoint(most)
+    }
+
+    /// Where `motion` comes to rest if it brakes as planned after one tick of `jerk`.
+    fn planned_rest(&self, motion: Motion, jerk: f64) -> f64 {
+        let braking = EFFORT * self.limits.acceleration;
+        Stop::new(motion.after(self.period, jerk), braking, self.planned_jerk).position()
     }
 }

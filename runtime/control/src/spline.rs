@@ -35,6 +35,17 @@ impl Spline {
         Motion { position, velocity, acceleration }
     }
 
+    /// Bounds on the size of velocity, acceleration and jerk, for a spline through `samples` samples.
+    pub fn derivative_bounds(mut self, samples: usize) -> [f64; 3] {
+        // Each derivative is a weighted mean of the coefficients' differences.
+        [1, 2, 3].map(|order| {
+            (0..samples + 2 - order).fold(0.0, |bound, index| {
+                self.0[index] = self.0[index + 1] - self.0[index];
+                self.0[index].abs().max(bound)
+            })
+        })
+    }
+
     fn add(&mut self, scale: f64, values: &[f64]) {
         for (coefficient, value) in self.0.iter_mut().zip(values) {
             *coefficient += scale * value;

@@ -6,13 +6,17 @@ use std::num::NonZero;
 use origami_robot::{Chunk, Limits};
 
 use crate::keyframes::{PROMINENCE, SPACING, add_turning_points};
-use crate::motion::Motion;
+use crate::motion::{Motion, Span};
 use crate::spline::{Fitter, MAX_SAMPLES, Probe, Smoothing, Spline};
 use crate::{Config, Fault};
 
 const SMOOTHING: Smoothing = Smoothing { acceleration: 0.0, jerk: 1.0 };
 /// A constraint fewer steps than this after the hand-over would amplify rounding errors.
 const LEAST_LEAD: f64 = 0.1;
+/// How far a corridor reaches past its targets, to leave room for smoothing their noise, rad.
+const CORRIDOR_SLACK: f64 = 0.005;
+/// How many steps before a change in the targets the spline visibly starts to move.
+const ANTICIPATION: usize = 3;
 
 /// Every joint's smoothed targets, by step of the current chunk.
 ///
@@ -41,7 +45,10 @@ impl Trajectory {
             chunk: Chunk::zeroed(0, limits.len()),
             is_stale: true,
             window: Window { first: 0, samples, played: 0.0 },
-            curves: vec![Curve { spline: Spline::ZERO, keyframes: 0 }; limits.len()],
+            curves: vec![
+                Curve { spline: Spline::ZERO, keyframes: 0, is_too_fast: false };
+                limits.len()
+            ],
             keyframes: Vec::with_capacity(samples),
             limits,
         }
@@ -97,6 +104,19 @@ impl Trajectory {
         targets.map(|(&target, limits)| (target, target.clamp(limits.lower, limits.upper)))
     }
 
+    /// For a joint that cannot follow its spline, the span of its targets from `step` until
+    /// `seconds` later. Chasing the spline alone would carry it far past them.
+    pub fn corridor(&self, joint: usize, step: f64, seconds: f64) -> Option<Span> {
+        if !self.curves[joint].is_too_fast {
+            return None;
+        }
+        let steps = ((seconds * self.config.step_rate_hz) as usize).min(MAX_SAMPLES);
+        let ahead = (step as usize..self.config.chunk_steps).take(1 + ANTICIPATION + steps);
+        let span =
+            ahead.map(|step| Span::point(self.chunk.step(step)[joint])).reduce(Span::join)?;
+        Some(Span { least: span.least - CORRIDOR_SLACK, most: span.most + CORRIDOR_SLACK })
+    }
+
     fn fit(&mut self, step: f64, motions: impl Iterator<Item = Motion>) {
         let Self { config, limits, fitter, chunk, curves, keyframes, .. } = self;
         let first = (step as usize).min(config.chunk_steps - Config::MIN_CHUNK_STEPS);
@@ -114,7 +134,7 @@ impl Trajectory {
 
         let samples = &mut [0.0; MAX_SAMPLES][..count];
         for (joint, (curve, motion)) in curves.iter_mut().zip(motions).enumerate() {
-            let Limits { lower, upper, .. } = limits[joint];
+            let Limits { lower, upper, velocity, acceleration, jerk } = limits[joint];
             let motion = motion.in_time_unit(1.0 / config.step_rate_hz);
             for (index, sample) in samples.iter_mut().enumerate() {
                 *sample = chunk.step(first + index)[joint].clamp(lower, upper);
@@ -141,6 +161,10 @@ impl Trajectory {
                 .chain(keyframes.iter().map(|&key| samples[key]));
             curve.spline = fitter.fit(samples, values);
             curve.keyframes = keyframes.iter().map(|key| 1 << key).sum();
+            let (bounds, rate) = (curve.spline.derivative_bounds(count), config.step_rate_hz);
+            curve.is_too_fast = bounds[0] * rate > velocity
+                || bounds[1] * rate.powi(2) > acceleration
+                || bounds[2] * rate.powi(3) > jerk;
         }
         (self.window, self.is_stale) = (window, false);
     }
@@ -161,6 +185,8 @@ struct Curve {
     spline: Spline,
     /// A bit for each sample that the spline passes through.
     keyframes: u64,
+    /// Whether the spline may exceed a limit on velocity, acceleration or jerk.
+    is_too_fast: bool,
 }
 
 impl Curve {

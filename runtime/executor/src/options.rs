@@ -17,6 +17,7 @@ pub struct Options {
     /// How long a request may go unanswered before that is a fault.
     pub answer_timeout: Duration,
     /// Waits for the first chunk before the clock starts, so that its step 0 is at time zero.
+    /// That chunk's latency counts as one tick.
     pub prime: bool,
     /// Whether to fill [`Summary::commands`](crate::Summary::commands).
     pub keep_commands: bool,

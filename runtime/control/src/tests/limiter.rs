@@ -9,7 +9,7 @@ use super::rig::{CONFIG, Rig};
 use crate::Config;
 use crate::limiter::Limiter;
 use crate::motion::Motion;
-use crate::pursuit::INSET;
+use crate::pursuit::{INSET, Target};
 
 const CASES: u64 = 3000;
 
@@ -40,8 +40,8 @@ impl Case {
         Self { random, limits, rate_hz, limiter, commands: vec![start] }
     }
 
-    fn follow(&mut self, from: Motion, to: Motion) {
-        self.limiter.follow(from, to);
+    fn follow(&mut self, target: Target) {
+        self.limiter.follow(target);
         self.commands.push(self.limiter.motion().position);
     }
 
@@ -91,7 +91,7 @@ fn no_target_can_push_a_joint_past_a_limit() {
                 if is_consistent {
                     target = target.after(1.0 / case.rate_hz, 0.0);
                 }
-                case.follow(from, target);
+                case.follow(Target { from, to: target, corridor: None });
             }
         }
         case.stop_and_check(seed);
@@ -103,10 +103,10 @@ fn a_joint_settles_promptly_on_a_still_target_or_on_the_limit_before_it() {
     for seed in 0..CASES {
         let mut case = Case::new(seed);
         let Limits { lower, upper, .. } = case.limits;
-        let target = Motion::at_rest(case.random.random_range(lower - 0.3..upper + 0.3));
-        let (start, goal) = (case.commands[0], target.position.clamp(lower, upper));
+        let target = case.random.random_range(lower - 0.3..upper + 0.3);
+        let (start, goal) = (case.commands[0], target.clamp(lower, upper));
         let ticks = 1.5 * case.travel_time((goal - start).abs()) * case.rate_hz + 20.0;
-        (0..ticks as usize).for_each(|_| case.follow(target, target));
+        (0..ticks as usize).for_each(|_| case.follow(Target::still(target)));
         let miss = case.limiter.rest_position() - goal;
         assert!(miss.abs() < 1e-7, "seed {seed}: it is {miss} away");
         let beyond = |command: &f64| (command - goal) * (goal - start).signum();
@@ -124,9 +124,9 @@ fn a_joint_settles_promptly_on_a_still_target_or_on_the_limit_before_it() {
 #[test]
 fn a_long_move_is_nearly_time_optimal_and_cruises_smoothly() {
     let limits = Limits { lower: -2.0, upper: 2.0, velocity: 1.0, acceleration: 2.0, jerk: 10.0 };
-    let (mut limiter, target) = (Limiter::new(limits, 0.01, 0.0), Motion::at_rest(1.0));
+    let (mut limiter, target) = (Limiter::new(limits, 0.01, 0.0), Target::still(1.0));
     let commands = [(); 185].map(|()| {
-        limiter.follow(target, target);
+        limiter.follow(target);
         limiter.motion().position
     });
     assert!((commands[184] - 1.0).abs() < 1e-6, "{}", commands[184]);

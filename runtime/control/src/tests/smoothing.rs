@@ -116,3 +116,18 @@ fn hand_overs_between_steps_keep_acceleration_continuous() {
     let largest = jerks[500..].iter().fold(0.0, |largest, jerk| jerk.abs().max(largest));
     assert!(largest < 300.0, "{largest}");
 }
+
+#[test]
+fn a_jump_in_the_targets_is_not_overshot_by_joints_too_slow_for_it() {
+    for (size, time) in [(0.1, -1.0), (0.5, -1.0), (1.5, -1.0), (0.5, 0.77), (1.5, 0.77)] {
+        let mut rig = Rig::new(CONFIG);
+        rig.target = Box::new(move |_, now, _| if now > time { size } else { 0.0 });
+        rig.run_until(3.0);
+        for name in ["left_arm_joint_1", "lower_body_joint_3"] {
+            let commands = rig.joint(rig.robot.joint(name).unwrap());
+            let furthest = commands.iter().copied().fold(0.0, f64::max);
+            assert!(furthest < size + 0.01, "{name}: {furthest} for {size}");
+            assert!((commands[179] - size).abs() < 1e-4, "{name}: ends at {}", commands[179]);
+        }
+    }
+}

@@ -2,6 +2,7 @@
 //! see the figures.
 
 use std::fs;
+use std::io::{self, Write};
 
 use origami_executor::Options;
 use origami_robot::{Chunk, Description, Plan, Time};
@@ -84,7 +85,8 @@ fn jerk_rms_matches_a_worked_example() {
 fn recording() -> Option<Vec<f64>> {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/data/origami-actions.npy");
     let Ok(bytes) = fs::read(path) else {
-        println!("skipped: {path} is absent");
+        // The test harness would hide `eprintln!`.
+        writeln!(io::stderr(), "skipped: {path} is absent").expect("stderr is open");
         return None;
     };
     let (header, values) = bytes.split_at(128);

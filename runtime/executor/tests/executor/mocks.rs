@@ -20,7 +20,7 @@ pub struct MockRobot {
     pub ends: Option<(Time, Outcome)>,
     now: Time,
     /// Called on the control thread, with the number of the tick.
-    pub on_read: Box<dyn FnMut(u32, &mut State) + Send>,
+    pub on_read: Box<dyn FnMut(u32) + Send>,
 }
 
 impl MockRobot {
@@ -31,7 +31,7 @@ impl MockRobot {
             ticks: 0,
             ends: None,
             now: Time::ZERO,
-            on_read: Box::new(|_, _| {}),
+            on_read: Box::new(|_| {}),
         }
     }
 
@@ -81,7 +81,7 @@ impl Robot for MockRobot {
         (self.now, state.time) = (now, now);
         state.joints.copy_from_slice(&self.pose);
         state.tactile[0] = self.ticks.into();
-        (self.on_read)(self.ticks, state);
+        (self.on_read)(self.ticks);
         self.ticks += 1;
     }
 

@@ -33,7 +33,7 @@ fn the_control_thread_neither_allocates_nor_frees() {
     let mut robot = MockRobot::centred();
     let calls = Arc::new([AtomicU64::new(0), AtomicU64::new(u64::MAX)]);
     let seen = Arc::clone(&calls);
-    robot.on_read = Box::new(move |tick, _| {
+    robot.on_read = Box::new(move |tick| {
         seen[usize::from(tick > 0)].store(allocator_calls(), Ordering::Relaxed);
     });
     let before = allocator_calls();
@@ -61,7 +61,7 @@ fn a_slow_source_sees_every_state_in_order() {
 #[test]
 fn a_stalled_loop_skips_its_missed_ticks() {
     let mut robot = MockRobot::centred();
-    robot.on_read = Box::new(|tick, _| {
+    robot.on_read = Box::new(|tick| {
         if tick == 5 {
             thread::sleep(Duration::from_millis(200));
         }

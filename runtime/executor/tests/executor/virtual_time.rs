@@ -49,7 +49,7 @@ fn the_robots_outcome_ends_the_run() {
 fn the_stop_flag_brakes_and_ends_the_run() {
     let (mut robot, options) = (MockRobot::centred(), Options::default());
     let stop = options.stop.clone();
-    robot.on_read = Box::new(move |tick, _| stop.store(tick == 60, Ordering::Relaxed));
+    robot.on_read = Box::new(move |tick| stop.store(tick == 60, Ordering::Relaxed));
     let summary = robot.run(&mut swaying(), options);
     assert_eq!(summary.fault.unwrap(), "the operator interrupted the run");
     assert!(summary.ticks < 80);
