@@ -3,6 +3,7 @@
 //! A [`Bundle`] says how its network was trained, and an [`Engine`] runs that network. A [`Policy`]
 //! joins the two, and a [`PolicySource`] lets it drive a robot.
 
+mod antialias;
 mod bundle;
 mod check;
 mod engine;

@@ -2,11 +2,10 @@
 
 use std::borrow::Cow;
 
-use fast_image_resize::images::{TypedImage, TypedImageRef};
-use fast_image_resize::pixels::U8x3;
-use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 use origami_robot::{Image, PixelFormat};
 use serde::{Deserialize, Serialize};
+
+use crate::antialias;
 
 /// How a picture is brought to the square. The differences are small, and networks notice them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -36,9 +35,14 @@ impl Resize {
         if self == Self::Lerobot && from != to {
             return interpolate(&rgb, from, to, rows);
         }
-        // Across first, then down, as Pillow does: each pass rounds to bytes.
-        let narrow = Size { width: to.width, height: from.height };
-        let resized = convolve(convolve(rgb, from, narrow), narrow, to);
+        // Across first, as in the Pillow that openpi pins. The order shows, since each pass rounds.
+        let mut resized = rgb;
+        if to.width != from.width {
+            resized = antialias::resize_width(&resized, from.width, to.width).into();
+        }
+        if to.height != from.height {
+            resized = antialias::resize_height(&resized, from.height, to.height).into();
+        }
         for (row, bytes) in rows.zip(resized.chunks_exact(to.width * 3)) {
             for (value, &byte) in row.iter_mut().zip(bytes) {
                 *value = centre(byte.into());
@@ -73,21 +77,6 @@ fn rgb(image: &Image) -> Cow<'_, [u8]> {
         PixelFormat::Bgr => bytes.as_chunks().0.iter().flat_map(|&[b, g, r]| [r, g, b]).collect(),
         PixelFormat::Grey => bytes.iter().flat_map(|&grey| [grey; 3]).collect(),
     }
-}
-
-fn convolve(rgb: Cow<'_, [u8]>, from: Size, to: Size) -> Cow<'_, [u8]> {
-    if from == to {
-        return rgb;
-    }
-    let mut resized = vec![0; to.width * to.height * 3];
-    let source = TypedImageRef::<U8x3>::from_buffer(from.width as u32, from.height as u32, &rgb);
-    let target = TypedImage::from_buffer(to.width as u32, to.height as u32, &mut resized);
-    let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Bilinear));
-    let sized = "each buffer holds exactly its picture";
-    Resizer::new()
-        .resize_typed(&source.expect(sized), &mut target.expect(sized), &options)
-        .expect("nothing is cropped");
-    resized.into()
 }
 
 /// PyTorch's bilinear interpolation, which reads only the four nearest pixels.
