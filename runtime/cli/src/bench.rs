@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -100,10 +101,10 @@ fn random_observation(spec: &Spec, size: (usize, usize), random: &mut ChaCha8Rng
     Observation { images, joints, tactile }
 }
 
-fn percentiles(mut times: Vec<Duration>) -> Latency {
-    times.sort();
-    let rank = |percent: usize| times[(times.len() * percent).div_ceil(100) - 1];
-    Latency { p50: rank(50), p99: rank(99), max: rank(100) }
+fn percentiles(times: Vec<Duration>) -> Latency {
+    let mut counts = BTreeMap::new();
+    times.into_iter().for_each(|time| *counts.entry(time).or_default() += 1);
+    Latency::of(&counts).expect("at least one call is made")
 }
 
 fn parse_size(text: &str) -> Result<(usize, usize), String> {

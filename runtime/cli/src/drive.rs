@@ -21,7 +21,7 @@ pub enum RobotChoice {
 
 #[derive(Args)]
 pub struct DriveOptions {
-    /// Brake and stop after this long
+    /// Brake and stop after this long; a torn sheet then no longer ends the run early
     #[arg(long, value_name = "N")]
     seconds: Option<f64>,
     /// Commands in a second, from the source's step rate to 1000 [default: the robot's]
@@ -51,6 +51,7 @@ impl DriveOptions {
         let table = self.commands.as_deref().map(create).transpose()?;
         let options = Options {
             seconds: self.seconds.or(defaults.seconds),
+            outlast_failure: self.seconds.is_some(),
             control_rate_hz: self.rate,
             virtual_latency: Duration::from_millis(self.latency.into()),
             keep_commands: table.is_some(),

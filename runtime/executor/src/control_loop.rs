@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use origami_control::{Config, Controller, Ending, Event, Fault, Inputs};
-use origami_robot::{Robot, Source, State, Time};
+use origami_robot::{Outcome, Robot, Source, State, Time};
 
 use crate::clock::Clock;
 use crate::log::{Entry, Log};
@@ -171,8 +171,10 @@ impl<'a> ControlLoop<'a> {
     fn ending(&self, now: Time) -> Option<Ending> {
         let interrupted = self.options.stop.load(Ordering::Relaxed).then_some(Fault::Interrupted);
         let is_over = self.options.seconds.is_some_and(|seconds| now.seconds() >= seconds);
+        let goes_on = self.options.outlast_failure && !is_over;
+        let task = self.robot.outcome().filter(|&task| !(goes_on && task == Outcome::Failure));
         (self.fault.or(interrupted).map(Ending::Fault))
-            .or_else(|| self.robot.outcome().map(Ending::Task))
+            .or(task.map(Ending::Task))
             .or(is_over.then_some(Ending::TimeLimit))
     }
 

@@ -63,15 +63,7 @@ impl Log {
     }
 
     pub fn latency(&self) -> Option<Latency> {
-        let total: u64 = self.latencies.values().sum();
-        let percentile = |percent: u64| {
-            let mut seen = 0;
-            self.latencies.iter().find_map(|(&latency, count)| {
-                seen += count;
-                (seen * 100 >= total * percent).then_some(latency)
-            })
-        };
-        Some(Latency { p50: percentile(50)?, p99: percentile(99)?, max: percentile(100)? })
+        Latency::of(&self.latencies)
     }
 
     fn count(&mut self, time: Time, event: Event) {

@@ -10,6 +10,8 @@ use origami_control::ConfigError;
 pub struct Options {
     /// The time limit. Braking comes after it.
     pub seconds: Option<f64>,
+    /// Keeps going until the time limit after the task has failed, which is still the outcome.
+    pub outlast_failure: bool,
     /// Ticks in a second, if not the robot's own rate.
     pub control_rate_hz: Option<f64>,
     /// What each plan is charged in virtual time.
@@ -29,6 +31,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             seconds: None,
+            outlast_failure: false,
             control_rate_hz: None,
             virtual_latency: Duration::from_millis(100),
             answer_timeout: Duration::from_secs(10),

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use origami_robot::{Outcome, Time};
@@ -40,6 +41,21 @@ pub struct Latency {
     pub p99: Duration,
     /// The worst.
     pub max: Duration,
+}
+
+impl Latency {
+    /// From how often each latency occurred. `None` if none did.
+    pub fn of(counts: &BTreeMap<Duration, u64>) -> Option<Self> {
+        let total: u64 = counts.values().sum();
+        let percentile = |percent: u64| {
+            let mut seen = 0;
+            counts.iter().find_map(|(&latency, count)| {
+                seen += count;
+                (seen * 100 >= total * percent).then_some(latency)
+            })
+        };
+        Some(Self { p50: percentile(50)?, p99: percentile(99)?, max: percentile(100)? })
+    }
 }
 
 /// A joint whose targets lay beyond its range.
