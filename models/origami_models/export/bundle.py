@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
 
-import origami_bindings
 import torch
 from tqdm import tqdm
+
+import origami_bindings
 
 from ..checkpoint import Checkpoint
 from ..checkpoint.files import reading

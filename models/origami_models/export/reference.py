@@ -2,11 +2,12 @@
 
 import json
 
-import origami_bindings
 import torch
 from safetensors.torch import load, save
 from torch import Tensor
 from torch.nn import functional
+
+import origami_bindings
 
 from ..checkpoint import Checkpoint
 from ..errors import CheckError

@@ -1,0 +1,21 @@
+import os
+
+import pytest
+import torch
+
+from origami_models.export.bundle import runtime_library
+from support.checkpoints import write_checkpoint
+from support.product import export
+
+os.environ["ORT_DYLIB_PATH"] = str(runtime_library())
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def tiny_checkpoint(tmp_path_factory):
+    return write_checkpoint(tmp_path_factory.mktemp("tiny") / "checkpoint")
+
+
+@pytest.fixture(scope="session")
+def tiny_bundle(tiny_checkpoint):
+    return export(tiny_checkpoint, tiny_checkpoint.with_name("bundle"))
