@@ -182,6 +182,7 @@ class LeRobot:
             offset.tolist(),
             scale.astype(np.float32).tolist(),
             single_precision=True,
+            extent=statistics.extent(size),
         )
 
     def _statistics(self, step: _Step, key: str) -> Statistics:

@@ -74,8 +74,10 @@ def read_norm_stats(path: Path, settings: Settings) -> tuple[Scaling, Scaling]:
         statistics = Statistics(f"{path}: `{feature}`", features[feature])
         if settings.normalization == "mean_std":
             mean, std = statistics.moments()
-            return Scaling("standard", mean.tolist(), (std + _EPSILON).tolist())
+            extent = statistics.extent(len(mean))
+            return Scaling("standard", mean.tolist(), (std + _EPSILON).tolist(), extent=extent)
         low, high = statistics.bounds("q01", "q99")
-        return Scaling("range", low.tolist(), (high - low + _EPSILON).tolist())
+        extent = statistics.extent(len(low))
+        return Scaling("range", low.tolist(), (high - low + _EPSILON).tolist(), extent=extent)
 
     return scaling("state"), scaling("actions")

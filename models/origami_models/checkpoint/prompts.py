@@ -39,7 +39,8 @@ class TokenTable:
 
 def build_table(tokenizer: Path, tasks: list[str], with_state: bool) -> TokenTable:
     encode, start = _open(tokenizer)
-    prompts, values = [], []
+    prompts = []
+    values: list[list[int]] = []
     for task in dict.fromkeys(tasks):
         text = task.strip().replace("_", " ").replace("\n", " ")
         if not text:

@@ -1,7 +1,7 @@
 """Turns stored statistics into the scaling that the runtime applies."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 import numpy as np
@@ -19,6 +19,11 @@ class Scaling:
     scale: list[float]
     # A last-bit difference can change a prompt token, so the arithmetic is the trainer's own.
     single_precision: bool = False
+    # Each channel's lowest and highest value in the training data, as far as the statistics show.
+    extent: list[tuple[float, float]] | None = None
+
+    def for_runtime(self) -> dict[str, object]:
+        return {key: value for key, value in asdict(self).items() if key != "extent"}
 
 
 class Statistics:
@@ -37,6 +42,17 @@ class Statistics:
         mean, std = self._pair("mean", "std")
         self._refuse_any(std < 0, "`std` is negative")
         return mean, std
+
+    def extent(self, channels: int) -> list[tuple[float, float]] | None:
+        for names in (("min", "max"), ("q01", "q99")):
+            if all(self._arrays.get(name) is not None for name in names):
+                lower, upper = self.bounds(*names)
+                if len(lower) != channels:
+                    raise InputError(
+                        f"{self._label}: `{names[0]}` has {len(lower)} values, not {channels}"
+                    )
+                return list(zip(lower.tolist(), upper.tolist(), strict=True))
+        return None
 
     def _pair(self, first: str, second: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         a, b = self._array(first), self._array(second)

@@ -44,6 +44,7 @@ def resolve(
     if settings.action_positions == "padded":
         config = replace(config, action_position=config.padded_prefix(len(settings.cameras), limit))
     names = settings.joints or origami_bindings.default_joint_names(action_count)
+    relative = _relative_mask(settings, names, action_count)
     spec = {
         "cameras": [name for name in settings.cameras if name not in settings.masked_cameras],
         "image_size": config.vision.image_size,
@@ -54,10 +55,11 @@ def resolve(
         "tactile": "tactile" in settings.state,
         "joint_token": bool(config.joint_token),
         "touch_frames": config.touch.frames if config.touch else 0,
-        "state": asdict(state),
+        "state": state.for_runtime(),
         "tokens": {**asdict(table), "limit": limit, "truncate": settings.truncate_prompt},
-        "actions": asdict(actions),
-        "relative": _relative_mask(settings, names, action_count),
+        "actions": actions.for_runtime(),
+        "relative": relative,
+        "demonstrated": _demonstrated(state, actions, relative),
         "action_width": config.action_width,
         "action_position": config.action_position,
         "horizons": settings.horizons,
@@ -71,6 +73,19 @@ def resolve(
     except ValueError as error:
         raise InputError(str(error)) from error
     return text, config
+
+
+def _demonstrated(
+    state: Scaling, actions: Scaling, relative: list[bool]
+) -> list[tuple[float, float]] | None:
+    """A relative action's statistics are of offsets, so its joint's range is the state's."""
+    ranges = []
+    for index, is_relative in enumerate(relative):
+        extent = (state if is_relative else actions).extent
+        if extent is None or index >= len(extent):
+            return None
+        ranges.append(extent[index])
+    return ranges
 
 
 def _check_continuous_tokens(config: NetworkConfig, joints: int, tactile: int) -> None:

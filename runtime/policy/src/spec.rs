@@ -35,6 +35,9 @@ pub struct Spec {
     pub actions: Scaling,
     /// For each action, whether it is an offset from the observed joint.
     pub relative: Vec<bool>,
+    /// For each action, the lowest and highest absolute angle that the statistics show: the
+    /// extremes where they were stored, else the 1st and 99th percentiles.
+    pub demonstrated: Option<Vec<[f64; 2]>>,
     /// The network's action width, padding included.
     pub action_width: usize,
     /// The first action token's position; `None` puts it right after the prefix.
@@ -129,6 +132,9 @@ impl Spec {
         let actions = self.actions.channels();
         if self.relative.len() != actions || self.relative.iter().skip(self.joints).any(|&r| r) {
             return Err(SpecError::Relative { actions, joints: self.joints });
+        }
+        if self.demonstrated.as_ref().is_some_and(|ranges| ranges.len() != actions) {
+            return Err(SpecError::Scaling("actions"));
         }
         if let Some(names) = &self.joint_names {
             if names.len() != actions {
