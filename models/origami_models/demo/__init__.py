@@ -1,0 +1,1 @@
+"""Trains the built-in policy on the simulator's teacher. `scripts/train-demo` runs it."""
