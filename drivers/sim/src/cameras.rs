@@ -2,8 +2,10 @@
 //!
 //! All look straight down without perspective, which is why no picture gives away a height.
 
+use std::time::Duration;
+
 use nalgebra::{Isometry2, Point2, Vector2, Vector3};
-use origami_robot::{Cameras, Frame, Image, PixelFormat, SourceError, Time};
+use origami_robot::{Cameras, Frame, Image, PixelFormat, SourceError};
 
 use crate::hand::{Hand, outward};
 use crate::sheet::{CREASES, HALF_CREASE, HALF_SIDE, Sheet};
@@ -27,7 +29,6 @@ const GUIDES: [Colour; 2] = [Colour::new(255.0, 20.0, 20.0), Colour::new(20.0, 4
 /// All that the cameras can see at one instant.
 #[derive(Clone, Copy, Debug)]
 pub struct Scene {
-    pub time: Time,
     pub hands: [Hand; 2],
     /// The sheet's pose and its creases done, if there is a bench.
     pub sheet: Option<(Isometry2<f64>, usize)>,
@@ -53,7 +54,7 @@ impl Cameras for Renderer {
             }
         }
         let bytes = canvas.pixels.iter().flatten().map(|&channel| (channel + 0.5) as u8).collect();
-        Ok(Frame { time: scene.time, image: Image::new(SIDE, SIDE, PixelFormat::Rgb, bytes)? })
+        Ok(Frame { age: Duration::ZERO, image: Image::new(SIDE, SIDE, PixelFormat::Rgb, bytes)? })
     }
 }
 

@@ -35,7 +35,7 @@ impl Simulator {
     /// # Panics
     /// If `pose` does not hold one angle for each of North's joints.
     pub fn without_bench(pose: &[f64]) -> Self {
-        let description = Description::north();
+        let description = Description::north().simulated();
         Self {
             limbs: Limb::pair(&description),
             servos: Servos::new(&description, pose),
@@ -78,9 +78,9 @@ impl Simulator {
         self.limbs.each_ref().map(|limb| limb.hand(self.servos.angles()))
     }
 
-    fn scene(&self, time: Time) -> Scene {
+    fn scene(&self) -> Scene {
         let sheet = self.bench.as_ref().map(|it| (it.sheet.pose, it.progress.creases_done()));
-        Scene { time, hands: self.hands(), sheet }
+        Scene { hands: self.hands(), sheet }
     }
 }
 
@@ -90,16 +90,17 @@ impl Robot for Simulator {
     }
 
     fn cameras(&mut self) -> Box<dyn Cameras> {
-        let (input, output) = triple_buffer::triple_buffer(&self.scene(Time::ZERO));
+        let (input, output) = triple_buffer::triple_buffer(&self.scene());
         self.scenes = Some(input);
         Box::new(Renderer(output))
     }
 
     fn read(&mut self, now: Time, state: &mut State) {
         self.advance(now);
-        let scene = self.scene(now);
+        let scene = self.scene();
         let loads = self.bench.as_ref().map(|bench| bench.loads(&scene.hands)).unwrap_or_default();
         state.time = now;
+        state.health.refresh();
         state.joints.copy_from_slice(self.servos.angles());
         touch::sense(&loads, self.seed, self.steps, &mut state.tactile);
         if let Some(scenes) = &mut self.scenes {
