@@ -120,9 +120,9 @@ fn frames_follow_the_newest_reading() {
     let mut cameras = simulator.cameras();
     let before = cameras.frame(0).unwrap();
     let teacher = taught(&simulator);
-    let (_, seconds) = drive(&mut simulator, 30.0, teacher);
+    drive(&mut simulator, 30.0, teacher);
     let after = cameras.frame(0).unwrap();
-    assert_eq!(after.time.seconds(), seconds);
+    assert!(after.age.is_zero());
     assert!(after.image != before.image);
     assert!(cameras.frame(4).is_err());
 }

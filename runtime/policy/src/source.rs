@@ -52,6 +52,10 @@ impl Source for PolicySource {
         self.policy.spec().chunk_steps()
     }
 
+    fn cameras(&self) -> &[usize] {
+        &self.cameras
+    }
+
     fn observe(&mut self, state: &State) {
         if self.policy.spec().tactile {
             self.touch.push(state.time, &state.tactile);
@@ -96,7 +100,7 @@ pub enum FitError {
 
 #[cfg(test)]
 mod tests {
-    use origami_robot::{Cameras, Frame, Time};
+    use origami_robot::{Cameras, Frame};
     use rand::SeedableRng;
     use rand::rngs::ChaCha8Rng;
     use rand::seq::SliceRandom;
@@ -109,7 +113,7 @@ mod tests {
 
     impl Cameras for Still {
         fn frame(&mut self, _: usize) -> Result<Frame, SourceError> {
-            Ok(Frame { time: Time::ZERO, image: testing::observation().images.remove(0) })
+            Ok(Frame { age: Default::default(), image: testing::observation().images.remove(0) })
         }
     }
 
@@ -119,7 +123,7 @@ mod tests {
     }
 
     fn plan(source: &mut PolicySource, joints: Vec<f64>) -> Result<Vec<f64>, SourceError> {
-        let state = State { time: Time::ZERO, joints, tactile: vec![0.0; 60] };
+        let state = State { joints, ..State::zeroed(&Description::north()) };
         source.observe(&state);
         match source.plan(Request { state: &state, cameras: &mut Still, delay_steps: 0 })? {
             Plan::Chunk(chunk) => Ok(chunk.targets),

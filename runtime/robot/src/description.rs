@@ -1,5 +1,12 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{Group, Groups, Thresholds};
+
+/// A simulator shares its machine with other work, and a stall there hurts nobody, s.
+const SIMULATED_STALL: f64 = 1.0;
+
 /// What a robot consists of.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Description {
     /// Its name in messages.
     pub name: String,
@@ -11,9 +18,27 @@ pub struct Description {
     pub fingertips: Vec<String>,
     /// Its cameras.
     pub cameras: Vec<String>,
+    /// Whether commands move something real. Hardware waits for an operator's go, needs real-time
+    /// priority, and keeps to the range of a policy's demonstrations.
+    pub hardware: bool,
+    /// Lets hardware run without real-time priority.
+    pub waives_real_time: bool,
+    /// When the supervisor stops it.
+    pub thresholds: Thresholds,
 }
 
 impl Description {
+    /// The same robot in a simulator.
+    pub fn simulated(self) -> Self {
+        let thresholds = Thresholds { stall: SIMULATED_STALL, ..self.thresholds };
+        Self { hardware: false, thresholds, ..self }
+    }
+
+    /// The groups that it has joints in.
+    pub fn groups(&self) -> Groups {
+        self.joints.iter().map(|joint| joint.group).collect()
+    }
+
     /// Finds a joint by its name or its name in datasets.
     pub fn joint(&self, name: &str) -> Option<usize> {
         self.joints
@@ -39,7 +64,7 @@ impl Description {
 }
 
 /// One motor.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Joint {
     /// Its name in the robot's URDF.
     pub name: String,
@@ -49,22 +74,16 @@ pub struct Joint {
     pub group: Group,
     /// What no command may exceed.
     pub limits: Limits,
-}
-
-/// A part of a robot that moves as a unit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
-pub enum Group {
-    LeftArm,
-    LeftHand,
-    RightArm,
-    RightHand,
-    Body,
-    Neck,
+    /// The tracking error that is a fault, rad. See [`Thresholds::servo_lag`].
+    pub max_tracking_error: f64,
+    /// The measured torque that is a fault, if any is, N·m.
+    pub max_torque: Option<f64>,
+    /// Where it moves, slowly, before a policy takes over. With none it starts where it stands.
+    pub start: Option<f64>,
 }
 
 /// A joint's bounds. Those on derivatives hold in both directions.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Limits {
     /// Lowest angle, rad.
     pub lower: f64,

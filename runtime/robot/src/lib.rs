@@ -5,15 +5,21 @@
 
 mod chunk;
 mod description;
+mod group;
+mod health;
 mod image;
 mod north;
 mod ports;
 mod state;
+mod thresholds;
 mod time;
 
 pub use chunk::Chunk;
-pub use description::{Description, Group, Joint, JointOrder, Limits, NameError};
+pub use description::{Description, Joint, JointOrder, Limits, NameError};
+pub use group::{Group, Groups, UnknownGroup};
+pub use health::{BadFrames, DeviceFault, EmergencyStop, Health};
 pub use image::{Image, ImageError, PixelFormat};
 pub use ports::{Cameras, Frame, Outcome, Plan, Request, Robot, Source, SourceError};
 pub use state::{FINGERTIP_AXES, State};
+pub use thresholds::Thresholds;
 pub use time::Time;

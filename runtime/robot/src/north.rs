@@ -1,12 +1,12 @@
 //! Sharpa North, the Origami Challenge's robot, in the order of the challenge's protocol.
 //!
 //! Ranges and speeds are the URDF's. It has no acceleration or jerk limits: ours are sized to follow
-//! recorded folding and are not vendor ratings.
+//! recorded folding and are not vendor ratings. Nor are the thresholds.
 
 // The URDF rounds its angles, and the robot enforces the rounded values.
 #![allow(clippy::approx_constant)]
 
-use crate::{Description, Group, Joint, Limits};
+use crate::{Description, Group, Joint, Limits, Thresholds};
 
 impl Description {
     /// Sharpa North: two arms, two 22-joint hands, five body joints and two in the neck.
@@ -27,6 +27,9 @@ impl Description {
             cameras: ["head_left", "head_right", "wrist_left", "wrist_right"]
                 .map(String::from)
                 .into(),
+            hardware: true,
+            waives_real_time: false,
+            thresholds: Thresholds::default(),
         }
     }
 }
@@ -43,6 +46,13 @@ const BODY: [Range; 5] =
     [(0.0, 1.5708), (-2.4435, 0.0), (-0.3491, 1.9199), (-0.5235, 0.5235), (-0.5235, 0.5235)];
 const NECK: [Range; 2] = [(-1.5708, 1.5708), (-1.0472, 0.5236)];
 
+/// About twice the most that either arm showed in recorded folding, and under the URDF's effort.
+const ARM_TORQUES: [f64; 7] = [85.0, 75.0, 50.0, 50.0, 20.0, 25.0, 25.0];
+/// The URDF's effort. The recordings have no torques for the body or the neck.
+const BODY_TORQUES: [f64; 5] = [560.0, 560.0, 560.0, 480.0, 480.0];
+/// Folding drives the hands' motors to their current limits, at up to 1.8 times the URDF's effort.
+const HAND_OVERLOAD: f64 = 2.0;
+
 /// The two arms differ only in their second and last joints.
 const fn arm(second_lower: f64, last_travel: f64) -> [Range; 7] {
     [
@@ -56,23 +66,23 @@ const fn arm(second_lower: f64, last_travel: f64) -> [Range; 7] {
     ]
 }
 
-/// A hand joint's name, range and speed limit.
-type Knuckle = (&'static str, Range, f64);
+/// A hand joint's name, range, speed limit and effort.
+type Knuckle = (&'static str, Range, f64, f64);
 
 const THUMB: [Knuckle; 5] = [
-    ("CMC_FE", (-0.1745, 1.9199), 11.84076833),
-    ("CMC_AA", (-0.3491, 0.3491), 11.84076833),
-    ("MCP_FE", (-0.5236, 1.3963), 16.07692878),
-    ("MCP_AA", (-0.3491, 0.3491), 16.07692878),
-    ("IP", (0.0, 1.7453), 11.61831603),
+    ("CMC_FE", (-0.1745, 1.9199), 11.84076833, 3.3),
+    ("CMC_AA", (-0.3491, 0.3491), 11.84076833, 3.3),
+    ("MCP_FE", (-0.5236, 1.3963), 16.07692878, 1.864),
+    ("MCP_AA", (-0.3491, 0.3491), 16.07692878, 1.864),
+    ("IP", (0.0, 1.7453), 11.61831603, 0.638),
 ];
 const FINGER: [Knuckle; 4] = [
-    ("MCP_FE", (-0.17453293, 1.5708), 16.07692878),
-    ("MCP_AA", (-0.3491, 0.3491), 16.07692878),
-    ("PIP", (0.0, 1.7453), 11.61831603),
-    ("DIP", (0.0, 1.3963), 14.66594768),
+    ("MCP_FE", (-0.17453293, 1.5708), 16.07692878, 1.864),
+    ("MCP_AA", (-0.3491, 0.3491), 16.07692878, 1.864),
+    ("PIP", (0.0, 1.7453), 11.61831603, 0.638),
+    ("DIP", (0.0, 1.3963), 14.66594768, 0.189369),
 ];
-const PINKY_BASE: [Knuckle; 1] = [("CMC", (0.0, 0.2618), 35.07416159)];
+const PINKY_BASE: [Knuckle; 1] = [("CMC", (0.0, 0.2618), 35.07416159, 0.5285)];
 
 fn chain(
     part: &str,
@@ -86,6 +96,13 @@ fn chain(
         dataset_name: Some(format!("{dataset_part}_j{}", dataset_first + index)),
         group,
         limits: limits(group, range, DRIVE_VELOCITY),
+        max_tracking_error: max_tracking_error(group),
+        max_torque: match group {
+            Group::LeftArm | Group::RightArm => Some(ARM_TORQUES[index]),
+            Group::Body => Some(BODY_TORQUES[index]),
+            _ => None,
+        },
+        start: None,
     })
 }
 
@@ -102,11 +119,14 @@ fn hand(side: &str, group: Group) -> impl Iterator<Item = Joint> {
         .into_iter()
         .flat_map(|(finger, knuckles)| knuckles.iter().map(move |knuckle| (finger, knuckle)))
         .enumerate()
-        .map(move |(index, (finger, &(knuckle, range, velocity)))| Joint {
+        .map(move |(index, (finger, &(knuckle, range, velocity, effort)))| Joint {
             name: format!("{side}_{finger}_{knuckle}"),
             dataset_name: Some(format!("{side}_hand_j{index}")),
             group,
             limits: limits(group, range, velocity),
+            max_tracking_error: max_tracking_error(group),
+            max_torque: Some(HAND_OVERLOAD * effort),
+            start: None,
         })
 }
 
@@ -118,4 +138,14 @@ fn limits(group: Group, (lower, upper): Range, velocity: f64) -> Limits {
         Group::Neck => (10.0, 300.0),
     };
     Limits { lower, upper, velocity, acceleration, jerk }
+}
+
+/// The arms' and hands' are those at which the vendor's current robot stops its large and small
+/// joints. The body's is tighter, since it is slow and strong.
+fn max_tracking_error(group: Group) -> f64 {
+    match group {
+        Group::LeftHand | Group::RightHand => 0.7,
+        Group::LeftArm | Group::RightArm | Group::Neck => 0.35,
+        Group::Body => 0.2,
+    }
 }

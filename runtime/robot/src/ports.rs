@@ -1,11 +1,15 @@
 use std::error::Error;
+use std::time::Duration;
 
-use crate::{Chunk, Description, Image, State, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::{Chunk, Description, Groups, Image, State, Time};
 
 /// A robot's joints and touch, as the control thread sees them.
 ///
-/// [`read`](Self::read), [`write`](Self::write) and [`outcome`](Self::outcome) are called on every
-/// tick, so they must not wait for anything or allocate. Time never goes back.
+/// Every method but [`cameras`](Self::cameras) is called from a tick, so it must not wait for
+/// anything or allocate. Time never goes back. A driver sends nothing that moves the robot until
+/// [`write`](Self::write) is called, and does not repeat a target once the calls stop.
 pub trait Robot: Send {
     /// What the robot consists of. Every vector follows this order.
     fn description(&self) -> &Description;
@@ -13,11 +17,22 @@ pub trait Robot: Send {
     /// Opens the port through which the inference thread gets frames. Called once, before a run.
     fn cameras(&mut self) -> Box<dyn Cameras>;
 
-    /// Fills `state` with the newest reading.
+    /// Fills all of `state` with the newest reading, including the age of each part.
     fn read(&mut self, now: Time, state: &mut State);
 
-    /// Sends a position target to every joint.
+    /// Names the groups that the following writes are for. It comes just before the first write
+    /// after each go, and with [`Groups::NONE`] after the last.
+    ///
+    /// A driver should send nothing to other groups. One that must send to all can: their targets
+    /// are the pose in which they were found.
+    fn engage(&mut self, _groups: Groups) {}
+
+    /// Sends a position target to the engaged joints. `command` has a value for every joint.
     fn write(&mut self, now: Time, command: &[f64]);
+
+    /// The operator has reset a fault: forget any that is latched, and ask the devices to clear
+    /// theirs. One that still stands is reported again, and keeps the robot from being ready.
+    fn reset(&mut self) {}
 
     /// How the task ended, if it has and the robot can tell.
     fn outcome(&self) -> Option<Outcome> {
@@ -34,14 +49,15 @@ pub trait Cameras: Send {
 /// A picture and its age.
 #[derive(Clone, Debug)]
 pub struct Frame {
-    /// When it was captured.
-    pub time: Time,
+    /// How long ago it was captured, in the sense of [`Health`](crate::Health).
+    pub age: Duration,
     /// What it shows.
     pub image: Image,
 }
 
 /// How a run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Outcome {
     /// The task was done, or the source played to its end.
     Success,
@@ -62,6 +78,16 @@ pub trait Source: Send {
 
     /// Steps in every chunk.
     fn chunk_steps(&self) -> usize;
+
+    /// The cameras that it looks through, by their index in the description. These must be fresh.
+    fn cameras(&self) -> &[usize] {
+        &[]
+    }
+
+    /// Where the robot must stand before the first chunk, if the source knows.
+    fn start_pose(&self) -> Option<&[f64]> {
+        None
+    }
 
     /// Takes each tick's reading, oldest first, up to and including that of the next request.
     fn observe(&mut self, _state: &State) {}

@@ -1,4 +1,4 @@
-use crate::{Description, Time};
+use crate::{Description, Health, Time};
 
 /// Values that one fingertip reports: fx, fy, fz, tx, ty, tz.
 pub const FINGERTIP_AXES: usize = 6;
@@ -6,21 +6,27 @@ pub const FINGERTIP_AXES: usize = 6;
 /// One reading of the joints and fingertips, in the order of the robot's [`Description`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct State {
-    /// When it was measured.
+    /// When it was read. Each part was measured its age before that.
     pub time: Time,
     /// Measured joint angles.
     pub joints: Vec<f64>,
+    /// Measured joint torques; zero where a joint reports none.
+    pub torques: Vec<f64>,
     /// [`FINGERTIP_AXES`] values for each fingertip.
     pub tactile: Vec<f64>,
+    /// How far all this can be trusted.
+    pub health: Health,
 }
 
 impl State {
-    /// A reading of zeros, sized for `robot`.
+    /// A reading of zeros, sized for `robot`, in which no part has been heard from.
     pub fn zeroed(robot: &Description) -> Self {
         Self {
             time: Time::ZERO,
             joints: vec![0.0; robot.joints.len()],
+            torques: vec![0.0; robot.joints.len()],
             tactile: vec![0.0; robot.fingertips.len() * FINGERTIP_AXES],
+            health: Health::silent(robot),
         }
     }
 
@@ -28,6 +34,8 @@ impl State {
     pub fn copy_from(&mut self, other: &Self) {
         self.time = other.time;
         self.joints.copy_from_slice(&other.joints);
+        self.torques.copy_from_slice(&other.torques);
         self.tactile.copy_from_slice(&other.tactile);
+        self.health.copy_from(&other.health);
     }
 }

@@ -26,7 +26,7 @@ pub struct MockRobot {
 impl MockRobot {
     pub fn at(pose: &[f64]) -> Self {
         Self {
-            description: Description::north(),
+            description: Description::north().simulated(),
             pose: pose.into(),
             ticks: 0,
             ends: None,
@@ -80,6 +80,7 @@ impl Robot for MockRobot {
     fn read(&mut self, now: Time, state: &mut State) {
         (self.now, state.time) = (now, now);
         state.joints.copy_from_slice(&self.pose);
+        state.health.refresh();
         state.tactile[0] = self.ticks.into();
         (self.on_read)(self.ticks);
         self.ticks += 1;
