@@ -61,7 +61,7 @@ def main(scratch):
     python, bundle = sys.executable, scratch / "bundle"
     measure("checkpoint", python, __file__, "make_checkpoint", scratch)
     export = [python, "-m", "origami_models.export", scratch / "checkpoint", "-o", bundle]
-    measure("export", *export, "--precision", "int8", "--json")
+    measure("export", *export, "--precision", "int8", "--random-weights", "--json")
     run = [BINARY, "run", bundle, "--robot", "sim", "--virtual-time", "--seconds", 1, "--json"]
     assert measure("run", *run)["replans"] >= 3
     ours = measure("bench", BINARY, "bench", bundle, "--calls", CALLS, "--json")

@@ -141,7 +141,7 @@ def test_horizons_that_conflict_with_the_checkpoints_own_show_both(checkpoint, r
 
 
 def test_an_export_past_its_tolerance(refused):
-    refused("PyTorch", "int8", options=["--precision", "int8", "--tolerance", "1e-4"], status=1)
+    refused("PyTorch", "bf16", options=["--precision", "bf16", "--tolerance", "1e-5"], status=1)
 
 
 def test_a_reference_without_actions(checkpoint, refused):
@@ -151,7 +151,7 @@ def test_a_reference_without_actions(checkpoint, refused):
 
 def test_an_earlier_bundle_survives_a_failure_and_other_files_are_never_replaced(checkpoint):
     bundle = export(checkpoint, checkpoint.with_name("bundle"))
-    assert try_export(checkpoint, bundle, "--tolerance", "1e-4", precision="int8") == 1
+    assert try_export(checkpoint, bundle, "--tolerance", "1e-5", precision="bf16") == 1
     assert origami_json("inspect", bundle)["precision"] == "fp32"
     assert (
         origami_json("inspect", export(checkpoint, bundle, precision="bf16"))["precision"] == "bf16"

@@ -59,13 +59,12 @@ def test_pytorch_gives_each_horizons_velocity_and_gate_logit():
         torch.testing.assert_close(padded, expected[name][0], atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("bf16", 0.05), ("int8", 0.15)])
-def test_narrow_precisions_stay_near_the_authors_actions(tmp_path, precision, tolerance):
-    bundle = export(shared("moh-tiny"), tmp_path / "bundle", precision=precision)
+def test_bf16_stays_near_the_authors_actions(tmp_path):
+    bundle = export(shared("moh-tiny"), tmp_path / "bundle", precision="bf16")
     given, expected = case_files(1)
     actions = origami_json("infer", bundle, "--input", given)["actions"]
     error = np.abs(normalized(actions) - load_file(expected)["actions_normalized"]).max()
-    assert 1e-4 < error < tolerance
+    assert 1e-4 < error < 0.05
 
 
 def test_a_users_reference_passes_and_exposes_a_wrong_convention(tmp_path, capsys):

@@ -92,8 +92,10 @@ def stats_path(folder):
     return folder / "assets" / "robot" / "norm_stats.json"
 
 
-def observation(cameras=NORTH_CAMERAS, joints=65, tactile=(60,), noise=(30, 65), size=(28, 28)):
-    random = np.random.default_rng(3)
+def observation(
+    cameras=NORTH_CAMERAS, joints=65, tactile=(60,), noise=(30, 65), size=(28, 28), seed=3
+):
+    random = np.random.default_rng(seed)
     case = {f"image.{name}": random.integers(0, 256, (*size, 3), np.uint8) for name in cameras}
     case["joints"] = random.uniform(-0.3, 0.5, joints).astype(np.float32)
     case["noise"] = random.standard_normal(noise, np.float32)

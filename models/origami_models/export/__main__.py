@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..checkpoint import Checkpoint, open_checkpoint
 from ..errors import CheckError, InputError
-from . import DEFAULT_TOLERANCE, export_bundle
+from . import DEFAULT_TOLERANCE, Quantization, export_bundle
 
 log = logging.getLogger("origami_models")
 
@@ -29,6 +29,7 @@ def main(argv: list[str] | None = None) -> int:
             arguments.precision,
             arguments.reference,
             arguments.tolerance,
+            Quantization(arguments.frames, arguments.random_weights, arguments.layer_tolerance),
         )
     except (InputError, CheckError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
@@ -38,6 +39,8 @@ def main(argv: list[str] | None = None) -> int:
         return 0
     for check in report.checks:
         print(f"against {check.against}: at most {check.max_error:.2e}, RMS {check.rms_error:.2e}")
+    if report.kept_at_16_bits:
+        print(f"{len(report.kept_at_16_bits)} sensitive matrices stay at 16 bits")
     print(f"wrote {report.bundle}: {report.precision}, {report.bytes / 1e6:.1f} MB")
     return 0
 
@@ -83,6 +86,26 @@ def _parser() -> argparse.ArgumentParser:
     )
     tolerances = ", ".join(f"{name} {value}" for name, value in DEFAULT_TOLERANCE.items())
     add("--tolerance", type=_positive, help=f"the largest normalised action error ({tolerances})")
+    add(
+        "--frames",
+        type=Path,
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="PATH",
+        help="your robot's observations, or folders of them, to check on; fp8 and int8 need them",
+    )
+    add(
+        "--layer-tolerance",
+        type=_positive,
+        default=Quantization.layer_tolerance,
+        help="in fp8 and int8, a layer with a larger relative error stays at 16 bits (%(default)s)",
+    )
+    add(
+        "--random-weights",
+        action="store_true",
+        help="for timing: skip the frames and the tolerance. The bundle cannot drive hardware",
+    )
     add("--json", action="store_true", help="print the report as one JSON object")
     return parser
 

@@ -1,5 +1,6 @@
 """A thin builder of ONNX graphs whose weights stay in the bundle's safetensors files."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -11,66 +12,108 @@ from onnx import TensorProto, helper, numpy_helper
 
 from .store import Stored
 
-_OPSET = 23
-_IR_VERSION = 11
-_RUNTIME_DOMAIN = "com.microsoft"
+_IR_VERSION = 10
 _TYPES = {
     torch.float32: TensorProto.FLOAT,
     torch.bfloat16: TensorProto.BFLOAT16,
+    torch.float8_e4m3fn: TensorProto.FLOAT8E4M3FN,
     torch.int8: TensorProto.INT8,
+    torch.uint8: TensorProto.UINT8,
     torch.int64: TensorProto.INT64,
 }
 
 type Shape = Sequence[int | str]
 
 
-class Builder:
-    """Values are referred to by their names in the graph."""
+class Builder(ABC):
+    """Values are referred to by their names. A subclass spells out what differs between engines."""
+
+    opset: int
+    # What attention, and so the key/value cache, is computed in. All else is fp32.
+    attention_type: torch.dtype
 
     def __init__(self, name: str, index: Mapping[str, Stored]) -> None:
         self._index = index
         self._graph = onnx.GraphProto(name=name)
-        # Asking twice for one of these must not add it twice.
+        self._rounded: dict[str, str] = {}
+        # Asking twice for a weight must not add it twice.
         self.weight = cache(self._weight)
-        self._quantized = cache(self._quantize)
 
     def input(self, name: str, shape: Shape, dtype: torch.dtype = torch.float32) -> str:
         self._graph.input.append(helper.make_tensor_value_info(name, _TYPES[dtype], shape))
         return name
 
-    def output(self, name: str, value: str, shape: Shape) -> None:
+    def output(
+        self, name: str, value: str, shape: Shape, dtype: torch.dtype = torch.float32
+    ) -> None:
         self._graph.node.append(helper.make_node("Identity", [value], [name]))
-        self._graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+        self._graph.output.append(helper.make_tensor_value_info(name, _TYPES[dtype], shape))
 
     def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
         return self._node(kind, inputs, 1, attributes)[0]
 
-    def split(self, value: str, parts: int) -> list[str]:
-        return self._node("Split", [value], parts, {"num_outputs": parts})
+    def split(self, value: str, parts: int, axis: int = 0) -> list[str]:
+        return self._node("Split", [value], parts, {"num_outputs": parts, "axis": axis})
 
-    def constant(self, value: float | Sequence[int], dtype: type = np.float32) -> str:
+    def constant(self, value: float | Sequence[int], dtype: torch.dtype = torch.float32) -> str:
         name = f"constant.{len(self._graph.initializer)}"
-        self._graph.initializer.append(numpy_helper.from_array(np.array(value, dtype), name))
+        array = np.array(value, helper.tensor_dtype_to_np_dtype(_TYPES[dtype]))
+        self._graph.initializer.append(numpy_helper.from_array(array, name))
         return name
 
     def reshape(self, value: str, *shape: int) -> str:
-        return self.op("Reshape", value, self.constant(shape, np.int64))
+        return self.op("Reshape", value, self.constant(shape, torch.int64))
 
-    def linear(self, x: str, name: str) -> str:
-        """[rows, inputs] through the stored layer `name`, with its bias if it has one."""
-        bias = [self.weight(f"{name}.bias")] if f"{name}.bias" in self._index else []
-        matrix = self.weight(f"{name}.weight")
-        if f"{name}.scale" not in self._index:
-            return self.op("Gemm", x, matrix, *bias, transB=1)
-        rounded, row_scale, zero = self._quantized(x)
-        scales = row_scale, self.weight(f"{name}.scale")
-        y = self.op("MatMulIntegerToFloat", rounded, matrix, *scales, zero, domain=_RUNTIME_DOMAIN)
-        return self.op("Add", y, *bias) if bias else y
+    def cast(self, value: str, dtype: torch.dtype) -> str:
+        return self.op("Cast", value, to=_TYPES[dtype])
+
+    def narrow(self, value: str) -> str:
+        """From fp32 to `attention_type`."""
+        is_narrow = self.attention_type != torch.float32
+        return self.cast(value, self.attention_type) if is_narrow else value
+
+    def widen(self, value: str) -> str:
+        """From `attention_type` to fp32."""
+        return self.cast(value, torch.float32) if self.attention_type != torch.float32 else value
+
+    def linear(self, x: str, layer: str) -> str:
+        """[rows, inputs] through a stored layer, with its bias if it has one."""
+        matrix, dtype = self.weight(f"{layer}.weight"), self._index[f"{layer}.weight"].dtype
+        if dtype == torch.float32:
+            y = self.op("Gemm", x, matrix, transB=1)
+        elif dtype == torch.bfloat16:
+            y = self._bf16_product(x, matrix)
+        else:
+            # Layers that read the same input share its scale, so it is rounded only once.
+            if x not in self._rounded:
+                self._rounded[x] = self._round(x, self.weight(f"{layer}.input_scale"), dtype)
+            y = self._quantized_product(
+                self._rounded[x], matrix, self.weight(f"{layer}.scale"), dtype
+            )
+        bias = f"{layer}.bias"
+        return self.op("Add", y, self.weight(bias)) if bias in self._index else y
+
+    @abstractmethod
+    def rms_norm(self, x: str, scale: str) -> str: ...
+
+    @abstractmethod
+    def rotate(self, x: str, positions: str, heads: int, head_size: int) -> str:
+        """RoPE, from [tokens, heads * head size] to [tokens, heads, head size]."""
 
     def model(self) -> onnx.ModelProto:
-        domains = {node.domain for node in self._graph.node}
-        opsets = [helper.make_opsetid(name, 1 if name else _OPSET) for name in sorted(domains)]
+        domains = sorted({node.domain for node in self._graph.node})
+        opsets = [helper.make_opsetid(name, 1 if name else self.opset) for name in domains]
         return helper.make_model(self._graph, opset_imports=opsets, ir_version=_IR_VERSION)
+
+    @abstractmethod
+    def _bf16_product(self, x: str, matrix: str) -> str: ...
+
+    @abstractmethod
+    def _round(self, x: str, input_scale: str, dtype: torch.dtype) -> str: ...
+
+    @abstractmethod
+    def _quantized_product(self, rounded: str, matrix: str, scale: str, dtype: torch.dtype) -> str:
+        """The product of what `_round` gave."""
 
     def _node(
         self, kind: str, inputs: Sequence[str], count: int, attributes: dict[str, Any]
@@ -82,24 +125,10 @@ class Builder:
 
     def _weight(self, name: str) -> str:
         file, span, dtype, shape = self._index[name]
-        tensor = self._graph.initializer.add(name=name, data_type=_TYPES[dtype], dims=shape)
+        # Quantisation operators take a lone scale only as a scalar.
+        dims = () if name.endswith("scale") and shape == (1,) else shape
+        tensor = self._graph.initializer.add(name=name, data_type=_TYPES[dtype], dims=dims)
         tensor.data_location = TensorProto.EXTERNAL
         for key, value in {"location": file, "offset": span.start, "length": len(span)}.items():
             tensor.external_data.add(key=key, value=str(value))
-        # The CPU has no bf16 product; ONNX Runtime widens the weight once, as it loads.
-        return self.op("Cast", name, to=TensorProto.FLOAT) if dtype == torch.bfloat16 else name
-
-    def _quantize(self, x: str) -> tuple[str, str, str]:
-        """Gives each row its own scale, so that one token's outliers do not flatten the rest."""
-        last = self.constant([1], np.int64)
-        lowest = self.op("Neg", self.op("ReduceMin", x, last))
-        peak = self.op("Max", self.op("ReduceMax", x, last), lowest, self.constant(1e-20))
-        scale = self.op("Div", peak, self.constant(127))
-        per_row = self.reshape(scale, -1)
-        zero = numpy_helper.from_array(np.array([128], np.uint8))
-        zeros = self.op("ConstantOfShape", self.op("Shape", per_row), value=zero)
-        return (
-            self.op("QuantizeLinear", x, per_row, zeros, axis=0),
-            scale,
-            self.constant(128, np.uint8),
-        )
+        return name

@@ -1,9 +1,10 @@
-"""The export from start to finish: fold, store, describe, then check through the runtime."""
+"""The export from start to finish: calibrate, store, describe, then check through the runtime."""
 
 import hashlib
 import json
 import logging
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
@@ -14,20 +15,41 @@ from tqdm import tqdm
 import origami_bindings
 
 from ..checkpoint import Checkpoint
-from ..checkpoint.files import reading
 from ..errors import CheckError, InputError
+from .cases import Cases, Frame, read_frame
+from .dialects import Cpu, TensorRt
 from .fold import fold
 from .graphs import build_graphs
-from .reference import make_reference
+from .profiles import shape_profiles
+from .quantize import Scales, calibrate
 from .staging import MANIFEST, staged
 from .store import Precision, store
 
 log = logging.getLogger(__name__)
 
 # The furthest that any action may lie from a reference, where -1 to 1 is the joint's usual range.
-DEFAULT_TOLERANCE: Mapping[Precision, float] = {"fp32": 1e-3, "bf16": 0.05, "int8": 0.1}
+DEFAULT_TOLERANCE: Mapping[Precision, float] = {"fp32": 1e-3, "bf16": 0.05, "fp8": 0.1, "int8": 0.1}
+# fp8's three-bit mantissa alone costs a product about 4%.
+DEFAULT_LAYER_TOLERANCE = 0.05
+_GPU_ENGINES: Mapping[Precision, list[str]] = {
+    "fp32": [],
+    "bf16": ["cuda", "tensorrt"],
+    "fp8": ["cuda", "tensorrt"],
+    "int8": ["tensorrt"],
+}
 # Rounding differs between processors, so the self-test allows this much more than was measured.
 _SELF_TEST_MARGIN = 3
+# One frame in this many is kept out of the calibration, to measure the error on.
+_HOLD_OUT_EVERY = 4
+
+
+@dataclass(frozen=True)
+class Quantization:
+    """What an 8-bit export needs: the user's frames, unless the weights are random."""
+
+    frames: Sequence[Path] = ()
+    random_weights: bool = False
+    layer_tolerance: float = DEFAULT_LAYER_TOLERANCE
 
 
 @dataclass(frozen=True)
@@ -42,8 +64,8 @@ class Report:
     bundle: str
     precision: Precision
     bytes: int
-    tolerance: float
     checks: list[Check]
+    kept_at_16_bits: list[str]
     unread_tensors: list[str]
 
 
@@ -54,24 +76,34 @@ def export_bundle(
     precision: Precision = "bf16",
     references: Sequence[Path] = (),
     tolerance: float | None = None,
+    quantization: Quantization | None = None,
 ) -> Report:
-    tolerance = tolerance or DEFAULT_TOLERANCE[precision]
-    cases = {str(path): _read_reference(path, checkpoint) for path in references}
+    quantization = quantization or Quantization()
+    timing_only = quantization.random_weights
+    tolerance = tolerance or (math.inf if timing_only else DEFAULT_TOLERANCE[precision])
+    cases = Cases(checkpoint)
+    own = {str(path): cases.read_reference(path) for path in references}
+    calibration, held_out = _split_frames(cases, precision, quantization)
     with staged(destination) as folder:
-        _write_network(checkpoint, precision, folder)
+        plan: Mapping[str, Scales | None] = {}
+        if precision == "fp8" or precision == "int8":
+            passes = map(cases.answer, calibration)
+            plan = calibrate(checkpoint, precision, passes, quantization.layer_tolerance)
+        _write_network(checkpoint, precision, plan, folder)
         log.info("running the checkpoint in PyTorch")
-        reference = make_reference(checkpoint)
-        (folder / "reference.safetensors").write_bytes(reference)
+        answers = {name: cases.answer(frame) for name, frame in held_out}
+        (folder / "reference.safetensors").write_bytes(next(iter(answers.values())))
         (folder / "policy.json").write_text(checkpoint.spec)
 
-        hashes = {file.name: _sha256(file) for file in sorted(folder.iterdir())}
-        _write_manifest(checkpoint, precision, hashes, tolerance, folder)
+        manifest = _manifest(checkpoint, precision, timing_only, folder)
+        _write_manifest(manifest, precision, DEFAULT_TOLERANCE[precision], folder)
         log.info("checking the bundle on the runtime's cpu engine")
-        checks = _check(folder, {"PyTorch": reference} | cases, precision, tolerance)
+        checks = _check(folder, answers | own, precision, tolerance)
         self_test = max(DEFAULT_TOLERANCE["fp32"], _SELF_TEST_MARGIN * checks[0].max_error)
-        _write_manifest(checkpoint, precision, hashes, self_test, folder)
+        _write_manifest(manifest, precision, self_test, folder)
         size = sum(file.stat().st_size for file in folder.iterdir())
-    return Report(str(destination), precision, size, tolerance, checks, checkpoint.unread)
+    kept = [name for name, scales in plan.items() if scales is None]
+    return Report(str(destination), precision, size, checks, kept, checkpoint.unread)
 
 
 def runtime_library() -> Path:
@@ -80,29 +112,55 @@ def runtime_library() -> Path:
     return Path(str(wheel.locate_file(f"onnxruntime/capi/libonnxruntime.so.{wheel.version}")))
 
 
-def _write_network(checkpoint: Checkpoint, precision: Precision, folder: Path) -> None:
+def _split_frames(
+    cases: Cases, precision: Precision, quantization: Quantization
+) -> tuple[Iterable[Frame], Iterable[tuple[str, Frame]]]:
+    """Frames to calibrate on, and other frames, by name, to measure the error on."""
+    quantized = precision in ("fp8", "int8")
+    paths = cases.find_frames(quantization.frames)
+    if not paths and (quantization.random_weights or not quantized):
+        checked = cases.invent()
+        return [cases.invent()], [("PyTorch", checked)]
+    if quantized and len(paths) < 2:
+        raise InputError(
+            f"{precision} is calibrated on your robot's frames and checked on others: give "
+            "at least two different observations with --frames (or, for timing, --random-weights)"
+        )
+    held_out = paths[::_HOLD_OUT_EVERY] if quantized else paths
+    rest = [path for path in paths if path not in held_out]
+    return (
+        map(read_frame, tqdm(rest, "calibrating", unit=" frames", disable=not rest or None)),
+        ((f"PyTorch on {path}", read_frame(path)) for path in held_out),
+    )
+
+
+def _write_network(
+    checkpoint: Checkpoint, precision: Precision, plan: Mapping[str, Scales | None], folder: Path
+) -> None:
     spec, config = json.loads(checkpoint.spec), checkpoint.network.config
     cameras = len(spec["cameras"])
     longest_prefix = config.padded_prefix(cameras, spec["tokens"]["limit"])
     positions = max(longest_prefix, config.action_position or 0) + config.horizons[-1]
     tensors = fold(checkpoint, spec["tokens"]["vocabulary"], positions)
-    index = store(tqdm(tensors, "weights", unit=" tensors", disable=None), precision, folder)
-    for name, graph in build_graphs(config, cameras, index).items():
+    index = store(tqdm(tensors, "weights", unit=" tensors", disable=None), precision, plan, folder)
+    for name, graph in build_graphs(Cpu, config, cameras, index).items():
         (folder / f"{name}.onnx").write_bytes(graph.SerializeToString())
+    if "tensorrt" in _GPU_ENGINES[precision]:
+        graphs = build_graphs(TensorRt, config, cameras, index)
+        for name, graph in graphs.items():
+            (folder / f"{name}.tensorrt.onnx").write_bytes(graph.SerializeToString())
+        (folder / "tensorrt.json").write_text(json.dumps(shape_profiles(graphs, config, spec)))
 
 
-def _write_manifest(
-    checkpoint: Checkpoint,
-    precision: Precision,
-    hashes: dict[str, str],
-    self_test: float,
-    folder: Path,
-) -> None:
+def _manifest(
+    checkpoint: Checkpoint, precision: Precision, timing_only: bool, folder: Path
+) -> dict[str, object]:
     config = checkpoint.network.config
-    manifest = {
+    return {
         "format": origami_bindings.BUNDLE_FORMAT,
         "source": checkpoint.layout,
         "precision": precision,
+        "timing_only": timing_only,
         "network": {
             "parameters": sum(value.numel() for value in checkpoint.network.parameters()),
             "vision_layers": config.vision.layers,
@@ -111,18 +169,17 @@ def _write_manifest(
             "head_size": config.head_size,
             "gated": config.gated,
         },
-        "engines": {"cpu": {"tolerance": self_test}},
-        "files": hashes,
+        "files": {file.name: _sha256(file) for file in sorted(folder.iterdir())},
     }
-    (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
 
 
-def _read_reference(path: Path, checkpoint: Checkpoint) -> bytes:
-    """Refuses a bad file now, not after the minutes that the export takes."""
-    with reading(path):
-        case = path.read_bytes()
-        origami_bindings.Preprocessor(checkpoint.spec).validate_reference(case)
-    return case
+def _write_manifest(
+    manifest: dict[str, object], precision: Precision, self_test: float, folder: Path
+) -> None:
+    # A GPU also rounds activations to bf16, which cannot be measured here.
+    on_gpu = {"tolerance": self_test + DEFAULT_TOLERANCE["bf16"]}
+    engines = {"cpu": {"tolerance": self_test}} | dict.fromkeys(_GPU_ENGINES[precision], on_gpu)
+    (folder / MANIFEST).write_text(json.dumps(manifest | {"engines": engines}, indent=2) + "\n")
 
 
 def _check(
@@ -137,7 +194,9 @@ def _check(
         try:
             checks.append(Check(name, *checker.check(case, tolerance)))
         except RuntimeError as error:
-            raise CheckError(f"against {name}, in {precision}: {error}") from error
+            quantized = precision in ("fp8", "int8")
+            hint = "\nA lower --layer-tolerance keeps more layers at 16 bits." if quantized else ""
+            raise CheckError(f"against {name}, in {precision}: {error}{hint}") from error
     return checks
 
 

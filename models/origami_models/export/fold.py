@@ -29,8 +29,9 @@ _GEMMA_MATRICES = {
 class Folded(NamedTuple):
     name: str
     value: Tensor
-    # A large [outputs, inputs] matrix, stored at the bundle's precision. The rest stay fp32.
-    is_large: bool = False
+    # Set for a large [outputs, inputs] matrix, which is stored at the bundle's precision: its
+    # layer in the checkpoint. The rest stay fp32.
+    source: str | None = None
 
 
 def fold(checkpoint: Checkpoint, vocabulary: list[int], positions: int) -> Iterator[Folded]:
@@ -56,10 +57,10 @@ def _vision(weights: Weights, layers: int) -> Iterator[Folded]:
         yield from _copy(weights, f"{attention}.q_proj", f"{ours}.q", is_large=True)
         # K's bias moves all of a query's logits alike, and V's passes through a weighted mean.
         for kind in "kv":
-            yield Folded(f"{ours}.{kind}.weight", read(f"{attention}.{kind}_proj.weight"), True)
-        out, bias = read(f"{attention}.out_proj.weight"), read(f"{attention}.out_proj.bias")
-        yield Folded(f"{ours}.out.weight", out, True)
-        yield Folded(f"{ours}.out.bias", bias + out @ read(f"{attention}.v_proj.bias"))
+            yield _large(weights, f"{attention}.{kind}_proj", f"{ours}.{kind}")
+        yield (out := _large(weights, f"{attention}.out_proj", f"{ours}.out"))
+        passed = out.value @ read(f"{attention}.v_proj.bias")
+        yield Folded(f"{ours}.out.bias", read(f"{attention}.out_proj.bias") + passed)
         yield from _copy(weights, f"{theirs}.layer_norm2", f"{ours}.norm2")
         yield from _copy(weights, f"{theirs}.mlp.fc1", f"{ours}.up", is_large=True)
         yield from _copy(weights, f"{theirs}.mlp.fc2", f"{ours}.down", is_large=True)
@@ -116,10 +117,13 @@ def _expert(checkpoint: Checkpoint) -> Iterator[Folded]:
 
 def _gemma_matrices(weights: Weights, theirs: str, ours: str, kinds: list[str]) -> Iterator[Folded]:
     for kind in kinds:
-        matrix = weights.read(f"{theirs}.{_GEMMA_MATRICES[kind]}.weight")
-        yield Folded(f"{ours}.{kind}.weight", matrix, True)
+        yield _large(weights, f"{theirs}.{_GEMMA_MATRICES[kind]}", f"{ours}.{kind}")
+
+
+def _large(weights: Weights, theirs: str, ours: str) -> Folded:
+    return Folded(f"{ours}.weight", weights.read(f"{theirs}.weight"), theirs)
 
 
 def _copy(weights: Weights, theirs: str, ours: str, is_large: bool = False) -> Iterator[Folded]:
-    yield Folded(f"{ours}.weight", weights.read(f"{theirs}.weight"), is_large)
+    yield Folded(f"{ours}.weight", weights.read(f"{theirs}.weight"), theirs if is_large else None)
     yield Folded(f"{ours}.bias", weights.read(f"{theirs}.bias"))

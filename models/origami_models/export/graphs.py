@@ -1,6 +1,6 @@
 """The engine's three passes as ONNX graphs. Activations are [tokens, width] throughout."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import onnx
 import torch
@@ -12,19 +12,13 @@ from .store import Stored
 
 
 def build_graphs(
-    config: NetworkConfig, cameras: int, index: Mapping[str, Stored]
+    dialect: type[Builder], config: NetworkConfig, cameras: int, index: Mapping[str, Stored]
 ) -> dict[str, onnx.ModelProto]:
-    passes: dict[str, Callable[[Builder, NetworkConfig, int], None]] = {
-        "vision": _vision,
-        "prefix": _prefix,
-        "expert": _expert,
-    }
-    graphs = {}
-    for name, describe in passes.items():
-        builder = Builder(name, index)
-        describe(builder, config, cameras)
-        graphs[name] = builder.model()
-    return graphs
+    builders = {name: dialect(name, index) for name in ("vision", "prefix", "expert")}
+    _vision(builders["vision"], config, cameras)
+    _prefix(builders["prefix"], config, cameras)
+    _expert(builders["expert"], config)
+    return {name: builder.model() for name, builder in builders.items()}
 
 
 def _vision(g: Builder, config: NetworkConfig, cameras: int) -> None:
@@ -47,9 +41,12 @@ def _vision(g: Builder, config: NetworkConfig, cameras: int) -> None:
     x = g.reshape(g.op("Add", x, g.weight("vision.position")), -1, vision.width)
     for layer in (f"vision.{index}" for index in range(vision.layers)):
         normed = norm(x, f"{layer}.norm1")
-        q, v = (heads(normed, f"{layer}.{kind}", [0, 2, 1, 3]) for kind in "qv")
-        logits = _logits(g, q, heads(normed, f"{layer}.k", [0, 2, 3, 1]), head_size)
-        attended = g.op("Transpose", g.op("MatMul", g.op("Softmax", logits), v), perm=[0, 2, 1, 3])
+        queries = heads(normed, f"{layer}.q", [0, 2, 1, 3])
+        keys = g.narrow(heads(normed, f"{layer}.k", [0, 2, 3, 1]))
+        values = g.narrow(heads(normed, f"{layer}.v", [0, 2, 1, 3]))
+        attended = g.op(
+            "Transpose", _attend(g, queries, keys, values, head_size), perm=[0, 2, 1, 3]
+        )
         x = g.op("Add", x, g.linear(g.reshape(attended, -1, vision.width), f"{layer}.out"))
         hidden = _gelu(g, g.linear(norm(x, f"{layer}.norm2"), f"{layer}.up"))
         x = g.op("Add", x, g.linear(hidden, f"{layer}.down"))
@@ -74,35 +71,37 @@ def _prefix(g: Builder, config: NetworkConfig, cameras: int) -> None:
     attention = _Attention(g, config.prefix, config.head_size, "prefix")
     for index in range(config.layers):
         layer = f"prefix.{index}"
-        normed = _rms(g, x, g.weight(f"{layer}.norm1.weight"))
+        normed = g.rms_norm(x, g.weight(f"{layer}.norm1.weight"))
         key, value = attention.key_value(normed, layer)
-        g.output(f"key.{index}", key, ["prefix", config.head_size])
-        g.output(f"value.{index}", value, ["prefix", config.head_size])
+        g.output(f"key.{index}", key, ["prefix", config.head_size], g.attention_type)
+        g.output(f"value.{index}", value, ["prefix", config.head_size], g.attention_type)
         if index < config.layers - 1:
             x = g.op("Add", x, attention.attend(normed, layer, key, value))
-            x = g.op("Add", x, _mlp(g, _rms(g, x, g.weight(f"{layer}.norm2.weight")), layer))
+            x = g.op("Add", x, _mlp(g, g.rms_norm(x, g.weight(f"{layer}.norm2.weight")), layer))
 
 
-def _expert(g: Builder, config: NetworkConfig, _cameras: int) -> None:
+def _expert(g: Builder, config: NetworkConfig) -> None:
     chunk = g.input("x", [config.horizons[-1], config.action_width])
     x = g.op("Gather", g.linear(chunk, "expert.in"), g.input("steps", ["rows"], torch.int64))
-    mask = g.input("mask", ["rows", 1, "keys"])
+    mask = g.narrow(g.input("mask", ["rows", 1, "keys"]))
     table = g.op("Gather", g.weight("expert.modulation"), g.input("flow_step", [1], torch.int64))
     # Scale, shift and gate for each norm, in the order that they are met.
     modulation = iter(g.split(g.reshape(table, -1), 3 * (2 * config.layers + 1)))
 
     def norm(x: str) -> tuple[str, str]:
-        scaled = _rms(g, x, next(modulation))
+        scaled = g.rms_norm(x, next(modulation))
         return g.op("Add", scaled, next(modulation)), next(modulation)
+
+    def cached(name: str) -> str:
+        return g.input(name, ["prefix", config.head_size], g.attention_type)
 
     attention = _Attention(g, config.expert, config.head_size, "rows")
     for index in range(config.layers):
         layer = f"expert.{index}"
         normed, gate = norm(x)
-        key, value = (
-            g.op("Concat", g.input(f"{kind}.{index}", ["prefix", config.head_size]), own, axis=0)
-            for kind, own in zip(("key", "value"), attention.key_value(normed, layer), strict=True)
-        )
+        key, value = attention.key_value(normed, layer)
+        key = g.op("Concat", cached(f"key.{index}"), key, axis=0)
+        value = g.op("Concat", cached(f"value.{index}"), value, axis=0)
         x = g.op("Add", x, g.op("Mul", attention.attend(normed, layer, key, value, mask), gate))
         normed, gate = norm(x)
         x = g.op("Add", x, g.op("Mul", _mlp(g, normed, layer), gate))
@@ -116,29 +115,27 @@ class _Attention:
         self._g = g
         self._heads = stack.heads
         self._head_size = head_size
-        self._positions = g.reshape(g.input("positions", [tokens], torch.int64), 1, -1)
+        self._positions = g.input("positions", [tokens], torch.int64)
 
     def key_value(self, x: str, layer: str) -> tuple[str, str]:
-        g = self._g
-        key = g.reshape(self._rotate(g.linear(x, f"{layer}.k"), 1), -1, self._head_size)
-        return key, g.linear(x, f"{layer}.v")
+        g, size = self._g, self._head_size
+        key = g.reshape(g.rotate(g.linear(x, f"{layer}.k"), self._positions, 1, size), -1, size)
+        return g.narrow(key), g.narrow(g.linear(x, f"{layer}.v"))
 
     def attend(self, x: str, layer: str, key: str, value: str, mask: str | None = None) -> str:
         g, heads, size = self._g, self._heads, self._head_size
-        queries = g.reshape(self._rotate(g.linear(x, f"{layer}.q"), heads), -1, heads, size)
-        logits = _logits(g, queries, g.op("Transpose", key, perm=[1, 0]), size)
-        weights = g.op("Softmax", g.op("Add", logits, mask) if mask else logits)
-        return g.linear(g.reshape(g.op("MatMul", weights, value), -1, heads * size), f"{layer}.out")
-
-    def _rotate(self, x: str, heads: int) -> str:
-        g = self._g
-        batch = g.reshape(x, 1, -1, heads * self._head_size)
-        tables = g.weight("rope.cos"), g.weight("rope.sin")
-        return g.op("RotaryEmbedding", batch, *tables, self._positions, num_heads=heads)
+        queries = g.rotate(g.linear(x, f"{layer}.q"), self._positions, heads, size)
+        attended = _attend(g, queries, g.op("Transpose", key, perm=[1, 0]), value, size, mask)
+        return g.linear(g.reshape(attended, -1, heads * size), f"{layer}.out")
 
 
-def _logits(g: Builder, queries: str, keys: str, head_size: int) -> str:
-    return g.op("MatMul", g.op("Mul", queries, g.constant(head_size**-0.5)), keys)
+def _attend(
+    g: Builder, queries: str, keys: str, values: str, head_size: int, mask: str | None = None
+) -> str:
+    """`keys` are transposed. They, `values` and `mask` are already narrow."""
+    logits = g.op("MatMul", g.narrow(g.op("Mul", queries, g.constant(head_size**-0.5))), keys)
+    weights = g.op("Softmax", g.op("Add", logits, mask) if mask else logits)
+    return g.widen(g.op("MatMul", weights, values))
 
 
 def _mlp(g: Builder, x: str, layer: str) -> str:
@@ -148,7 +145,3 @@ def _mlp(g: Builder, x: str, layer: str) -> str:
 
 def _gelu(g: Builder, x: str) -> str:
     return g.op("Gelu", x, approximate="tanh")
-
-
-def _rms(g: Builder, x: str, scale: str) -> str:
-    return g.op("RMSNormalization", x, scale, epsilon=NORM_EPSILON)

@@ -1,6 +1,6 @@
 """Writes folded tensors at a bundle's precision, a shard at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -10,8 +10,9 @@ from torch import Tensor
 
 from ..checkpoint.weights import tensor_spans
 from .fold import Folded
+from .quantize import Scales
 
-Precision = Literal["fp32", "bf16", "int8"]
+Precision = Literal["fp32", "bf16", "fp8", "int8"]
 
 # Bounds the export's memory, and lets the runtime hash on every core.
 _SHARD_BYTES = 512 << 20
@@ -24,9 +25,12 @@ class Stored(NamedTuple):
     shape: tuple[int, ...]
 
 
-def store(tensors: Iterable[Folded], precision: Precision, folder: Path) -> dict[str, Stored]:
+def store(
+    tensors: Iterable[Folded], precision: Precision, plan: Mapping[str, Scales | None], folder: Path
+) -> dict[str, Stored]:
     index = {}
-    for number, shard in enumerate(_shards(tensors, precision)):
+    encoded = (_encode(tensor, precision, plan) for tensor in tensors)
+    for number, shard in enumerate(_shards(encoded)):
         path = folder / f"weights-{number:02}.safetensors"
         save_file(shard, path)
         for name, span in tensor_spans(path).items():
@@ -35,23 +39,29 @@ def store(tensors: Iterable[Folded], precision: Precision, folder: Path) -> dict
     return index
 
 
-def _shards(tensors: Iterable[Folded], precision: Precision) -> Iterator[dict[str, Tensor]]:
+def _shards(parts: Iterable[dict[str, Tensor]]) -> Iterator[dict[str, Tensor]]:
     shard: dict[str, Tensor] = {}
-    for tensor in tensors:
+    for part in parts:
         if sum(value.nbytes for value in shard.values()) > _SHARD_BYTES:
             yield shard
             shard = {}
-        shard |= {name: value.contiguous() for name, value in _encode(tensor, precision).items()}
+        shard |= {name: value.contiguous() for name, value in part.items()}
     yield shard
 
 
-def _encode(tensor: Folded, precision: Precision) -> dict[str, Tensor]:
-    name, value, is_large = tensor
-    if not is_large or precision == "fp32":
+def _encode(
+    tensor: Folded, precision: Precision, plan: Mapping[str, Scales | None]
+) -> dict[str, Tensor]:
+    name, value, source = tensor
+    if source is None or precision == "fp32":
         return {name: value}
-    if precision == "bf16":
+    if (scales := plan.get(source)) is None:
         return {name: value.bfloat16()}
-    # Symmetric, with a scale for each output. Integer products want [inputs, outputs].
-    scale = value.abs().amax(dim=1).clamp(min=1e-20) / 127
-    rounded = (value / scale[:, None]).round_().to(torch.int8)
-    return {name: rounded.T, name.removesuffix("weight") + "scale": scale}
+    stored, scale = scales.encode(value)
+    layer = name.removesuffix(".weight")
+    return {
+        # Integer products want [inputs, outputs].
+        name: stored.T if precision == "int8" else stored,
+        f"{layer}.scale": scale.clone(),
+        f"{layer}.input_scale": scales.input.clone(),
+    }

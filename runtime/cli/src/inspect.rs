@@ -26,6 +26,7 @@ impl Inspect {
             "format": manifest.format,
             "source": manifest.source,
             "precision": manifest.precision,
+            "timing_only": manifest.timing_only,
             "network": manifest.network,
             "engines": manifest.engines,
             "bytes": bytes,
@@ -56,6 +57,9 @@ impl Inspect {
         let millions = network.parameters as f64 / 1e6;
         let (precision, source) = (manifest.precision, &manifest.source);
         report.line("network", format!("{millions:.1} M parameters in {precision}, from {source}"));
+        if manifest.timing_only {
+            report.line("", "random weights, for timing only");
+        }
         for (engine, support) in &manifest.engines {
             report.line("engine", format!("{engine}, self-test within {:.1e}", support.tolerance));
         }

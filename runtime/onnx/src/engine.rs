@@ -2,52 +2,54 @@ use std::borrow::Cow;
 
 use origami_policy::{Bundle, Engine, EngineError, Inputs, Row, Spec};
 use ort::session::{Session, SessionInputValue};
-use ort::value::{DynValue, Tensor, TensorRef};
+use ort::value::{DynValue, Tensor};
 
-use crate::Runtime;
+use crate::{Provider, Runtime};
 
 /// Added to the attention logit of a row that must not be seen. Its softmax is exactly zero.
 const HIDDEN: f32 = -1e30;
 
-type Feed<'a> = Vec<(Cow<'a, str>, SessionInputValue<'a>)>;
+/// Values under the names that graphs give and take them by.
+type Named = (String, DynValue);
 
-/// Runs a bundle's three graphs on the CPU.
+/// Runs a bundle's three graphs. What one passes to the next stays on the provider's device.
 pub struct OnnxEngine {
     spec: Spec,
+    provider: Provider,
     vision: Session,
     prefix: Session,
     expert: Session,
-    pictures: Option<DynValue>,
-    /// Each layer's keys and values, under the names that the expert's graph takes them by.
-    cache: Vec<(String, DynValue)>,
+    pictures: Vec<Named>,
+    cache: Vec<Named>,
     prefix_tokens: usize,
 }
 
 impl OnnxEngine {
-    /// Its name in manifests and on the command line.
-    pub const NAME: &str = "cpu";
-
-    /// Loads the graphs and their weights.
+    /// Loads the graphs and their weights for the CPU.
     pub fn load(runtime: &Runtime, bundle: &Bundle) -> Result<Self, EngineError> {
-        bundle.support(Self::NAME)?;
-        let open = |graph: &str| -> Result<Session, EngineError> {
-            let path = bundle.file(graph)?;
-            let session = Session::builder(&runtime.environment)?
-                // Without this, int8 products saturate on processors that lack VNNI.
-                .with_precise_qmm()
-                // The prompt's length varies, and a plan for each length would pile up.
-                .and_then(|builder| builder.with_memory_pattern(false))
-                .map_err(|error| error.to_string())?
-                .commit_from_file(&path);
-            Ok(session.map_err(|error| format!("{}: {error}", path.display()))?)
+        Self::load_on(Provider::Cpu, runtime, bundle, |_| {})
+    }
+
+    /// Loads them for any provider, and tells `on_graph` of each as it begins.
+    pub fn load_on(
+        provider: Provider,
+        runtime: &Runtime,
+        bundle: &Bundle,
+        on_graph: impl Fn(&str),
+    ) -> Result<Self, EngineError> {
+        bundle.support(provider.name())?;
+        let open = |graph| {
+            on_graph(graph);
+            provider.open(runtime, bundle, graph)
         };
         Ok(Self {
             spec: bundle.spec().clone(),
             // The largest first, so that its temporary copies do not add to the others' memory.
-            prefix: open("prefix.onnx")?,
-            vision: open("vision.onnx")?,
-            expert: open("expert.onnx")?,
-            pictures: None,
+            prefix: open("prefix")?,
+            vision: open("vision")?,
+            expert: open("expert")?,
+            provider,
+            pictures: Vec::new(),
             cache: Vec::new(),
             prefix_tokens: 0,
         })
@@ -56,34 +58,32 @@ impl OnnxEngine {
 
 impl Engine for OnnxEngine {
     fn name(&self) -> &'static str {
-        Self::NAME
+        self.provider.name()
     }
 
     fn encode(&mut self, pixels: &[f32]) -> Result<(), EngineError> {
         let side = self.spec.image_size;
         let pixels = floats("pixels", &[self.spec.cameras.len(), side, side, 3], pixels)?;
-        self.pictures = self.vision.run(vec![pixels])?.remove("pictures");
+        self.pictures = run_on_device(&mut self.vision, &self.provider, [&pixels])?;
         Ok(())
     }
 
     fn prefill(&mut self, inputs: &Inputs) -> Result<(), EngineError> {
-        let pictures = self.pictures.as_ref().ok_or("no pictures have been encoded")?;
         self.prefix_tokens = self.spec.prefix_tokens(inputs.tokens.len());
-        let mut feed: Feed<'_> = vec![
-            ("pictures".into(), pictures.into()),
+        let mut feed = vec![
             indices("tokens", inputs.token_rows.iter().map(|&row| row as usize))?,
             indices("positions", 0..self.prefix_tokens)?,
         ];
         if self.spec.joint_token {
-            feed.push(floats("joints", &[1, inputs.joints.len()], &inputs.joints)?);
+            feed.push(floats("joints", &[1, inputs.joints.len()], &inputs.joints[..])?);
         }
         if let fingertips @ 1.. = self.spec.touch_tokens() {
             let shape = [fingertips, inputs.touch.len() / fingertips];
-            feed.push(floats("touch", &shape, &inputs.touch)?);
+            feed.push(floats("touch", &shape, &inputs.touch[..])?);
         }
         self.cache.clear();
-        let outputs = self.prefix.run(feed)?;
-        self.cache.extend(outputs.into_iter().map(|(name, value)| (name.to_owned(), value)));
+        self.cache =
+            run_on_device(&mut self.prefix, &self.provider, feed.iter().chain(&self.pictures))?;
         Ok(())
     }
 
@@ -101,14 +101,18 @@ impl Engine for OnnxEngine {
                 *bias = if other.group == row.group { 0.0 } else { HIDDEN };
             }
         }
-        let mut feed: Feed<'_> = vec![
+        let feed = [
             floats("x", &[self.spec.chunk_steps(), self.spec.action_width], x)?,
-            floats("mask", &[rows.len(), 1, keys], &mask)?,
+            floats("mask", &[rows.len(), 1, keys], mask)?,
             indices("steps", rows.iter().map(|row| row.step))?,
             indices("positions", rows.iter().map(|row| row.position))?,
             indices("flow_step", std::iter::once(flow_step))?,
         ];
-        feed.extend(self.cache.iter().map(|(name, value)| (name.into(), value.into())));
+        let feed: Vec<(Cow<'_, str>, SessionInputValue<'_>)> = feed
+            .iter()
+            .chain(&self.cache)
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect();
         let outputs = self.expert.run(feed)?;
         let (_, values) = outputs[0].try_extract_tensor::<f32>()?;
         if values.len() != output.len() {
@@ -119,13 +123,29 @@ impl Engine for OnnxEngine {
     }
 }
 
-type Fed<'a> = ort::Result<(Cow<'a, str>, SessionInputValue<'a>)>;
-
-fn floats<'a>(name: &'a str, shape: &[usize], values: &'a [f32]) -> Fed<'a> {
-    Ok((name.into(), TensorRef::from_array_view((shape.to_vec(), values))?.into()))
+/// Runs a graph and leaves all its outputs where they were computed.
+fn run_on_device<'a>(
+    session: &mut Session,
+    provider: &Provider,
+    feed: impl IntoIterator<Item = &'a Named>,
+) -> ort::Result<Vec<Named>> {
+    let mut binding = session.create_binding()?;
+    for (name, value) in feed {
+        binding.bind_input(name, value)?;
+    }
+    let memory = provider.memory()?;
+    for output in session.outputs() {
+        binding.bind_output_to_device(output.name(), &memory)?;
+    }
+    let outputs = session.run_binding(&binding)?;
+    Ok(outputs.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
 }
 
-fn indices<'a>(name: &'a str, values: impl Iterator<Item = usize>) -> Fed<'a> {
+fn floats(name: &str, shape: &[usize], values: impl Into<Vec<f32>>) -> ort::Result<Named> {
+    Ok((name.into(), Tensor::from_array((shape.to_vec(), values.into()))?.into_dyn()))
+}
+
+fn indices(name: &str, values: impl Iterator<Item = usize>) -> ort::Result<Named> {
     let values: Vec<_> = values.map(|value| value as i64).collect();
-    Ok((name.into(), Tensor::from_array(([values.len()], values))?.into()))
+    Ok((name.into(), Tensor::from_array(([values.len()], values))?.into_dyn()))
 }

@@ -5,6 +5,8 @@
 
 mod engine;
 mod library;
+mod provider;
 
 pub use engine::OnnxEngine;
 pub use library::{LibraryError, Runtime};
+pub use provider::Provider;

@@ -23,9 +23,13 @@ impl Runtime {
         if let Some(path) = env::var_os(Self::PATH_VARIABLE).filter(|path| !path.is_empty()) {
             return Ok(path.into());
         }
-        let cache = dirs::cache_dir().ok_or(LibraryError::NoCache)?;
-        let path = cache.join("origami").join(format!("libonnxruntime.so.{}", Self::VERSION));
+        let path = Self::cache_folder()?.join(format!("libonnxruntime.so.{}", Self::VERSION));
         if path.exists() { Ok(path) } else { Err(LibraryError::NotInstalled(path)) }
+    }
+
+    /// Where this user's downloaded library and built engines are kept.
+    pub fn cache_folder() -> Result<PathBuf, LibraryError> {
+        Ok(dirs::cache_dir().ok_or(LibraryError::NoCache)?.join("origami"))
     }
 
     /// Loads the library that [`locate`](Self::locate) finds.

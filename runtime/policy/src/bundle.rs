@@ -32,6 +32,9 @@ pub struct Manifest {
     pub source: String,
     /// How the large matrices are stored.
     pub precision: Precision,
+    /// Whether it was exported from random weights without being held to a tolerance.
+    #[serde(default)]
+    pub timing_only: bool,
     /// The network's sizes.
     pub network: NetworkSizes,
     /// The engines that can run it, by name.
@@ -47,6 +50,7 @@ pub struct Manifest {
 pub enum Precision {
     Fp32,
     Bf16,
+    Fp8,
     Int8,
 }
 

@@ -1,6 +1,6 @@
 use std::str::FromStr;
 
-use origami_onnx::{LibraryError, OnnxEngine, Runtime};
+use origami_onnx::{LibraryError, OnnxEngine, Provider, Runtime};
 use origami_policy::{Agreement, Bundle, BundleError, Engine, EngineError, Policy};
 
 /// The engine that the user asked for. One that is named is never replaced by another.
@@ -21,9 +21,9 @@ impl EngineChoice {
     /// Each choice under its name on the command line and in manifests.
     pub const NAMED: [(&str, Self); 4] = [
         ("auto", Self::Auto),
-        (OnnxEngine::NAME, Self::Cpu),
+        (Provider::CPU, Self::Cpu),
         ("cuda", Self::Cuda),
-        ("tensorrt", Self::TensorRt),
+        (Provider::TENSORRT, Self::TensorRt),
     ];
 }
 
@@ -42,9 +42,9 @@ impl FromStr for EngineChoice {
 pub fn open_policy(bundle: &Bundle, choice: EngineChoice, seed: u64) -> Result<Policy, OpenError> {
     let engine: Box<dyn Engine> = match choice {
         EngineChoice::Auto | EngineChoice::Cpu => {
-            bundle.support(OnnxEngine::NAME)?;
+            bundle.support(Provider::CPU)?;
             let loaded = OnnxEngine::load(&Runtime::load()?, bundle);
-            Box::new(loaded.map_err(|cause| OpenError::Load { engine: OnnxEngine::NAME, cause })?)
+            Box::new(loaded.map_err(|cause| OpenError::Load { engine: Provider::CPU, cause })?)
         }
         EngineChoice::Cuda => return Err(OpenError::Absent("cuda")),
         EngineChoice::TensorRt => return Err(OpenError::Absent("tensorrt")),
