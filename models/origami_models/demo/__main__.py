@@ -3,9 +3,10 @@
 import argparse
 from pathlib import Path
 
-import origami_bindings
 import torch
 from tqdm import tqdm
+
+import origami_bindings
 
 from ..checkpoint import open_checkpoint, save_weights
 from ..network import Network

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import origami_bindings
 import safetensors.torch
 import torch
 from torch import Tensor
+
+import origami_bindings
 
 from ..network import Inputs
 

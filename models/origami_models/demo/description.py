@@ -4,10 +4,11 @@ import json
 from pathlib import Path
 
 import numpy as np
-import origami_bindings
 import safetensors.numpy
 from numpy.typing import NDArray
 from tokenizers import Tokenizer, models, pre_tokenizers
+
+import origami_bindings
 
 from .recipe import CAMERAS, NETWORK, PROMPT, WORDS
 
