@@ -2,7 +2,7 @@ use origami_robot::{
     Chunk, Description, JointOrder, NameError, Plan, Request, Source, SourceError, State,
 };
 
-use crate::{History, Observation, Policy};
+use crate::{History, Observation, Policy, Resize, Spec};
 
 /// A policy as the planner of one robot. Joints and cameras are matched by name.
 pub struct PolicySource {
@@ -12,18 +12,17 @@ pub struct PolicySource {
     touch: History,
 }
 
-impl PolicySource {
-    /// Refuses a policy that does not fit the robot.
-    pub fn new(policy: Policy, robot: &Description) -> Result<Self, FitError> {
-        let spec = policy.spec();
-        let names = spec.joint_names.as_ref().ok_or(FitError::Unnamed(spec.actions.channels()))?;
+impl Spec {
+    /// Where its joints and its cameras are among a robot's, if it fits that robot.
+    pub fn fit(&self, robot: &Description) -> Result<(JointOrder, Vec<usize>), FitError> {
+        let names = self.joint_names.as_ref().ok_or(FitError::Unnamed(self.actions.channels()))?;
         let joints = robot.joint_order(names)?;
-        if spec.reads_joints() && spec.joints != names.len() {
-            return Err(FitError::State { policy: spec.joints, robot: names.len() });
+        if self.reads_joints() && self.joints != names.len() {
+            return Err(FitError::State { policy: self.joints, robot: names.len() });
         }
         let tactile = State::zeroed(robot).tactile.len();
-        if spec.tactile && spec.tactile_values() != tactile {
-            return Err(FitError::Touch { policy: spec.tactile_values(), robot: tactile });
+        if self.tactile && self.tactile_values() != tactile {
+            return Err(FitError::Touch { policy: self.tactile_values(), robot: tactile });
         }
         let camera = |name: &String| {
             let index = robot.cameras.iter().position(|camera| camera == name);
@@ -32,7 +31,15 @@ impl PolicySource {
                 known: robot.cameras.clone(),
             })
         };
-        let cameras = spec.cameras.iter().map(camera).collect::<Result<_, _>>()?;
+        Ok((joints, self.cameras.iter().map(camera).collect::<Result<_, _>>()?))
+    }
+}
+
+impl PolicySource {
+    /// Refuses a policy that does not fit the robot.
+    pub fn new(policy: Policy, robot: &Description) -> Result<Self, FitError> {
+        let spec = policy.spec();
+        let (joints, cameras) = spec.fit(robot)?;
         let touch = History::new(spec.touch_frames, spec.rate_hz);
         Ok(Self { policy, joints, cameras, touch })
     }
@@ -64,9 +71,12 @@ impl Source for PolicySource {
 
     fn plan(&mut self, request: Request<'_>) -> Result<Plan, SourceError> {
         let Request { state, cameras, delay_steps } = request;
-        let images = self.cameras.iter().map(|&camera| Ok(cameras.frame(camera)?.image));
+        // LeRobot's resize samples rather than averages, so it needs every pixel.
+        let spec = self.policy.spec();
+        let side = (spec.resize != Resize::Lerobot).then_some(spec.image_size);
+        let frames = cameras.frames(&self.cameras, side)?;
         let observation = Observation {
-            images: images.collect::<Result<_, SourceError>>()?,
+            images: frames.into_iter().map(|frame| frame.image).collect(),
             joints: self.joints.gather(&state.joints).collect(),
             tactile: self.touch.sample(),
         };

@@ -44,6 +44,18 @@ pub trait Robot: Send {
 pub trait Cameras: Send {
     /// The newest frame of a camera, by its index in the description.
     fn frame(&mut self, camera: usize) -> Result<Frame, SourceError>;
+
+    /// The newest frames of several cameras, which a driver may decode side by side.
+    ///
+    /// A caller that will average them down to at most `_side` pixels each way says so, and may
+    /// then get pictures that are smaller than the camera's, in the same proportions.
+    fn frames(
+        &mut self,
+        cameras: &[usize],
+        _side: Option<usize>,
+    ) -> Result<Vec<Frame>, SourceError> {
+        cameras.iter().map(|&camera| self.frame(camera)).collect()
+    }
 }
 
 /// A picture and its age.
