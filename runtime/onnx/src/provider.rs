@@ -58,8 +58,11 @@ impl Provider {
         let builder =
             Session::builder(&runtime.environment)?.with_memory_pattern(false).map_err(text)?;
         let (mut builder, file) = match self {
-            // Without this, int8 products saturate on processors that lack VNNI.
-            Self::Cpu => (builder.with_precise_qmm().map_err(text)?, format!("{graph}.onnx")),
+            // This halves the speed of int8 products, on any x86 processor.
+            Self::Cpu if int8_saturates() => {
+                (builder.with_precise_qmm().map_err(text)?, format!("{graph}.onnx"))
+            }
+            Self::Cpu => (builder, format!("{graph}.onnx")),
             Self::TensorRt { cache } => {
                 let cache = cache.join(graph);
                 (
@@ -85,6 +88,14 @@ impl Runtime {
     pub fn build(&self) -> &'static str {
         ort::info()
     }
+}
+
+/// Without VNNI, the fast kernels sum pairs of products in 16 bits.
+fn int8_saturates() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return !(is_x86_feature_detected!("avx512vnni") || is_x86_feature_detected!("avxvnni"));
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }
 
 /// With no precision option set, the provider builds a strongly typed network, which follows the
