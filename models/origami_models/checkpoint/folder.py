@@ -11,7 +11,7 @@ from ..network import Network
 from .files import read_toml, reading
 from .lerobot import LeRobot, is_lerobot
 from .openpi import Openpi
-from .prompts import build_table
+from .prompts import build_table, with_any_prompt
 from .settings import Settings
 from .sizes import read_config
 from .spec import digits_in_prompt, resolve
@@ -43,6 +43,7 @@ def open_checkpoint(
     policy: Path | None = None,
     tokenizer: Path | None = None,
     prompts: Sequence[str] = (),
+    any_prompt: bool = False,
 ) -> Checkpoint:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a checkpoint's folder")
@@ -59,6 +60,8 @@ def open_checkpoint(
         raise InputError("the checkpoint does not store its task: give it with --prompt")
     tokenizer = tokenizer or _find_tokenizer(folder, settings)
     table = build_table(tokenizer, tasks, digits_in_prompt(settings, config))
+    if any_prompt:
+        table = with_any_prompt(table, tokenizer, config.vocabulary)
     spec, network.config = resolve(settings, config, *layout.scalings(settings), table)
     weights.stream_into(network)
     return Checkpoint(layout.name, settings, weights, network, spec, unread)

@@ -9,10 +9,13 @@ from tokenizers import Tokenizer
 
 from ..errors import InputError
 from .files import reading
+from .pieces import describe_tokenizer
 
 # A state value's bin; -1 is for values below the lowest edge.
 _BINS = range(-1, 256)
 _ENDING = ";\nAction: "
+# The tokens by which a free prompt may exceed the exported ones, unless a limit is stated.
+_ROOM_FOR_ANY_PROMPT = 64
 
 
 @dataclass(frozen=True)
@@ -31,10 +34,13 @@ class TokenTable:
     values: list[list[int]]
     # Every token that can occur, in ascending order: the embedding rows that a bundle keeps.
     vocabulary: list[int]
+    # Kept only for a bundle that takes any prompt.
+    tokenizer: dict[str, object] | None = None
 
     def longest(self, state_values: int) -> int:
         per_value = max(map(len, self.values), default=0)
-        return max(len(p.head) + len(p.tail) for p in self.prompts) + state_values * per_value
+        text = max(len(p.head) + len(p.tail) for p in self.prompts)
+        return text + state_values * per_value + (_ROOM_FOR_ANY_PROMPT if self.tokenizer else 0)
 
 
 def build_table(tokenizer: Path, tasks: list[str], with_state: bool) -> TokenTable:
@@ -59,6 +65,12 @@ def build_table(tokenizer: Path, tasks: list[str], with_state: bool) -> TokenTab
         prompts.append(Prompt(task, [start, *head], tail))
     used = [*values, *(prompt.head + prompt.tail for prompt in prompts)]
     return TokenTable(prompts, values, sorted({token for tokens in used for token in tokens}))
+
+
+def with_any_prompt(table: TokenTable, tokenizer: Path, embedding_rows: int) -> TokenTable:
+    whole = list(range(max(embedding_rows, table.vocabulary[-1] + 1)))
+    described = describe_tokenizer(tokenizer, *_open(tokenizer))
+    return TokenTable(table.prompts, table.values, whole, described)
 
 
 def _open(path: Path) -> tuple[Callable[[str], list[int]], int]:

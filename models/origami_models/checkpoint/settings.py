@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
 
+from .keys import Keys
+
 
 def _lower(value: object) -> object:
     return value.lower() if isinstance(value, str) else value
@@ -48,3 +50,5 @@ class Settings(BaseModel):
     rope: Annotated[Literal["fp32", "bf16"], _AnyCase] = "fp32"
     flow_steps: Annotated[int, Field(gt=0, le=100)] = 10
     vision_heads: PositiveInt = 16
+
+    keys: Keys | None = None

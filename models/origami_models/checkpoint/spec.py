@@ -67,6 +67,8 @@ def resolve(
         "flow_steps": config.flow_steps,
         "rate_hz": settings.rate_hz,
     }
+    if settings.keys:
+        spec["keys"] = settings.keys.for_runtime(settings.cameras, settings.masked_cameras)
     text = json.dumps(spec)
     try:
         origami_bindings.Preprocessor(text)

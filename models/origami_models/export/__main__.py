@@ -20,7 +20,11 @@ def main(argv: list[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
         checkpoint = open_checkpoint(
-            arguments.checkpoint, arguments.policy, arguments.tokenizer, arguments.prompt
+            arguments.checkpoint,
+            arguments.policy,
+            arguments.tokenizer,
+            arguments.prompt,
+            arguments.any_prompt,
         )
         _describe(checkpoint)
         report = export_bundle(
@@ -76,6 +80,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--policy", type=Path, metavar="FILE", help="a policy.toml, in place of the checkpoint's")
     add("--tokenizer", type=Path, metavar="FILE", help="a tokenizer.model or tokenizer.json")
     add("--prompt", action="append", default=[], metavar="TEXT", help="a task; may be repeated")
+    add("--any-prompt", action="store_true", help="keep the tokenizer and the whole embedding")
     add(
         "--reference",
         type=Path,

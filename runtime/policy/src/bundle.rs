@@ -11,7 +11,6 @@ use sha2::{Digest, Sha256};
 
 use crate::{InputError, Reference, Spec, SpecError};
 
-const MANIFEST: &str = "manifest.json";
 const SPEC: &str = "policy.json";
 const REFERENCE: &str = "reference.safetensors";
 
@@ -82,10 +81,12 @@ pub struct EngineSupport {
 impl Bundle {
     /// The newest bundle format that this build reads.
     pub const FORMAT: u32 = 1;
+    /// The one file that the manifest does not list.
+    pub const MANIFEST: &str = "manifest.json";
 
     /// Reads the manifest and checks every file.
     pub fn open(folder: &Path) -> Result<Self, BundleError> {
-        let manifest = read_manifest(&folder.join(MANIFEST))?;
+        let manifest = read_manifest(&folder.join(Self::MANIFEST))?;
         thread::scope(|scope| {
             let check = |(name, hash): (&'_ String, &'_ String)| {
                 let (path, hash) = (folder.join(name), hash.clone());

@@ -8,6 +8,7 @@ mod bundle;
 mod check;
 mod engine;
 mod history;
+mod keys;
 mod observation;
 mod pixels;
 mod policy;
@@ -21,11 +22,13 @@ mod spec;
 mod tensors;
 #[cfg(test)]
 mod testing;
+mod tokenizer;
 
 pub use bundle::{Bundle, BundleError, EngineSupport, Manifest, NetworkSizes, Precision};
 pub use check::{Agreement, Reference};
 pub use engine::{Engine, EngineError, Row};
 pub use history::History;
+pub use keys::{Convention, Keys};
 pub use observation::{InputError, Observation};
 pub use pixels::Resize;
 pub use policy::{Error, Policy, Prediction, Stages};

@@ -64,6 +64,8 @@ pub enum InputError {
     Image { name: String, cause: ImageError },
     #[error("the bundle was not exported with the prompt {asked:?}; it has {known:?}")]
     UnknownPrompt { asked: String, known: Vec<String> },
+    #[error("the prompt can need {needed} tokens, but the bundle takes at most {limit}")]
+    PromptTooLong { needed: usize, limit: usize },
 }
 
 impl InputError {

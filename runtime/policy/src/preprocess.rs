@@ -1,6 +1,6 @@
 use origami_robot::FINGERTIP_AXES;
 
-use crate::{InputError, Observation, Spec};
+use crate::{InputError, Observation, Prompt, Spec};
 
 /// Keeps a spike on a barely used channel from swamping a continuous token.
 const CONTINUOUS_LIMIT: f64 = 8.0;
@@ -9,7 +9,7 @@ const CONTINUOUS_LIMIT: f64 = 8.0;
 #[derive(Clone, Debug)]
 pub struct Preprocessor {
     spec: Spec,
-    prompt: usize,
+    prompt: Prompt,
 }
 
 /// One observation as the network takes it.
@@ -31,7 +31,7 @@ pub struct Inputs {
 impl Preprocessor {
     /// Starts with the spec's first prompt.
     pub fn new(spec: Spec) -> Self {
-        Self { spec, prompt: 0 }
+        Self { prompt: spec.tokens.prompts[0].clone(), spec }
     }
 
     /// What it follows.
@@ -41,12 +41,14 @@ impl Preprocessor {
 
     /// The task in use.
     pub fn prompt(&self) -> &str {
-        &self.spec.tokens.prompts[self.prompt].text
+        &self.prompt.text
     }
 
     /// Chooses another of the spec's tasks.
     pub fn set_prompt(&mut self, text: &str) -> Result<(), InputError> {
-        self.prompt = self.spec.tokens.find(text)?;
+        if text != self.prompt.text {
+            self.prompt = self.spec.tokens.find(text, self.spec.prompt_values())?;
+        }
         Ok(())
     }
 
@@ -68,7 +70,7 @@ impl Preprocessor {
             &observation.tactile[observation.tactile.len() - spec.tactile_values()..];
         let state = observation.joints.iter().chain(newest_touch).take(spec.prompt_values());
         let state: Vec<_> = state.enumerate().map(|(i, &x)| spec.state.normalize(i, x)).collect();
-        inputs.tokens = spec.tokens.encode(self.prompt, &state);
+        inputs.tokens = spec.tokens.encode(&self.prompt, &state);
         inputs.token_rows = inputs.tokens.iter().map(|&token| spec.tokens.row(token)).collect();
 
         let joints = if spec.joint_token { &observation.joints[..] } else { &[] };

@@ -1,5 +1,6 @@
 use serde::Deserialize;
 
+use crate::tokenizer::Tokenizer;
 use crate::{InputError, SpecError};
 
 /// Bins that the range -1 to 1 is cut into. One more holds everything below it.
@@ -19,6 +20,8 @@ pub struct TokenTable {
     pub limit: usize,
     /// Whether training cut longer prompts at the limit.
     pub truncate: bool,
+    /// Present if the bundle takes any prompt. Its vocabulary is then the whole one.
+    tokenizer: Option<Tokenizer>,
 }
 
 /// One task.
@@ -37,16 +40,42 @@ impl TokenTable {
         !self.values.is_empty()
     }
 
-    pub(crate) fn find(&self, text: &str) -> Result<usize, InputError> {
-        self.prompts.iter().position(|prompt| prompt.text == text).ok_or_else(|| {
+    /// Whether there is only one task that it can be given.
+    pub fn has_one_task(&self) -> bool {
+        self.prompts.len() == 1 && self.tokenizer.is_none()
+    }
+
+    pub(crate) fn find(&self, text: &str, state_values: usize) -> Result<Prompt, InputError> {
+        let exported = self.prompts.iter().find(|prompt| prompt.text == text).cloned();
+        let prompt = exported.or_else(|| self.tokenize(text)).ok_or_else(|| {
             let known = self.prompts.iter().map(|prompt| prompt.text.clone()).collect();
             InputError::UnknownPrompt { asked: text.into(), known }
-        })
+        })?;
+        match self.overflow(&prompt, state_values) {
+            Some(needed) => Err(InputError::PromptTooLong { needed, limit: self.limit }),
+            None => Ok(prompt),
+        }
+    }
+
+    /// The most tokens that a prompt can need, if that is more than it may have.
+    fn overflow(&self, prompt: &Prompt, state_values: usize) -> Option<usize> {
+        let digits = state_values * self.values.iter().map(Vec::len).max().unwrap_or(0);
+        let needed = prompt.head.len() + digits + prompt.tail.len();
+        (needed > self.limit && !self.truncate).then_some(needed)
+    }
+
+    /// What export would have made of this task, if the tokenizer was kept.
+    fn tokenize(&self, text: &str) -> Option<Prompt> {
+        let tokenizer = self.tokenizer.as_ref()?;
+        let task = text.trim().replace(['_', '\n'], " ");
+        let opening = if self.holds_state() { format!("Task: {task}, State:") } else { task };
+        let head = [vec![tokenizer.start()], tokenizer.encode(&opening)].concat();
+        Some(Prompt { text: text.into(), head, tail: self.prompts[0].tail.clone() })
     }
 
     /// The tokens of one task with these normalised state values.
-    pub(crate) fn encode(&self, prompt: usize, state: &[f64]) -> Vec<u32> {
-        let Prompt { head, tail, .. } = &self.prompts[prompt];
+    pub(crate) fn encode(&self, prompt: &Prompt, state: &[f64]) -> Vec<u32> {
+        let Prompt { head, tail, .. } = prompt;
         let digits = state.iter().flat_map(|&value| &self.values[bin(value)]);
         head.iter().chain(digits).chain(tail).copied().take(self.limit).collect()
     }
@@ -65,11 +94,15 @@ impl TokenTable {
         {
             return Err(SpecError::TokenTable);
         }
-        let digits = state_values * self.values.iter().map(Vec::len).max().unwrap_or(0);
-        for Prompt { text, head, tail } in &self.prompts {
-            let needed = head.len() + digits + tail.len();
-            if needed > self.limit && !self.truncate {
-                let (prompt, limit) = (text.clone(), self.limit);
+        if self.tokenizer.as_ref().is_some_and(|whole| !whole.is_sound(self.vocabulary.len())) {
+            return Err(SpecError::Tokenizer);
+        }
+        for prompt in &self.prompts {
+            if self.tokenize(&prompt.text).is_some_and(|again| again.head != prompt.head) {
+                return Err(SpecError::Tokenizer);
+            }
+            if let Some(needed) = self.overflow(prompt, state_values) {
+                let (prompt, limit) = (prompt.text.clone(), self.limit);
                 return Err(SpecError::PromptTooLong { prompt, state_values, needed, limit });
             }
         }
@@ -103,9 +136,9 @@ mod tests {
         table.limit = 3 + 125 * 4;
         table.validate(125).unwrap();
         let mut state = [0.99; 125];
-        let before = table.encode(0, &state);
+        let before = table.encode(&table.prompts[0], &state);
         state[124] = 0.5;
-        assert_ne!(table.encode(0, &state), before);
+        assert_ne!(table.encode(&table.prompts[0], &state), before);
         assert_eq!(before.len(), table.limit);
     }
 
@@ -117,6 +150,6 @@ mod tests {
         assert!(error.contains("503") && error.contains("502"), "{error}");
         table.truncate = true;
         table.validate(125).unwrap();
-        assert_eq!(table.encode(0, &[0.99; 125]).len(), 502);
+        assert_eq!(table.encode(&table.prompts[0], &[0.99; 125]).len(), 502);
     }
 }

@@ -3,7 +3,7 @@ use std::collections::HashSet;
 use origami_robot::FINGERTIP_AXES;
 use serde::Deserialize;
 
-use crate::{Resize, Scaling, TokenTable};
+use crate::{Keys, Resize, Scaling, TokenTable};
 
 /// How a network was trained, and so how it must be served: a bundle's `policy.json`.
 #[derive(Clone, Debug, Deserialize)]
@@ -50,6 +50,8 @@ pub struct Spec {
     pub flow_steps: usize,
     /// Steps of a chunk in one second.
     pub rate_hz: f64,
+    /// Where openpi's clients put its inputs, if not under the challenge's keys.
+    pub keys: Option<Keys>,
 }
 
 impl Spec {
@@ -196,6 +198,8 @@ pub enum SpecError {
     NoSteps,
     #[error("`replan_steps` is {steps}, but a chunk has {chunk} steps")]
     ReplanSteps { steps: usize, chunk: usize },
+    #[error("the tokenizer does not work as Gemma's does, so the bundle cannot take any prompt")]
+    Tokenizer,
     #[error("the token table is incomplete")]
     TokenTable,
     #[error(
