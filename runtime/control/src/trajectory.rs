@@ -4,7 +4,6 @@ use std::mem;
 use std::num::NonZero;
 
 use origami_robot::{Chunk, Limits};
-use serde::{Deserialize, Serialize};
 
 use crate::keyframes::{PROMINENCE, SPACING, add_turning_points};
 use crate::motion::{Motion, Span};
@@ -23,11 +22,10 @@ const ANTICIPATION: usize = 3;
 ///
 /// A chunk longer than [`MAX_SAMPLES`] is fitted a window at a time, so that the cost of a fit does
 /// not grow with it. A sample's pull fades within a few steps, and only half of a window is played.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct Trajectory {
     config: Config,
     limits: Vec<Limits>,
-    #[serde(skip, default = "any_length")]
     fitter: Fitter,
     chunk: Chunk,
     /// Whether the curves are still those of the chunk before.
@@ -56,9 +54,9 @@ impl Trajectory {
         }
     }
 
-    /// Has the next tick fit new curves to the same chunk.
-    pub fn refit(&mut self) {
-        self.is_stale = true;
+    /// Whether there has been no chunk yet.
+    pub fn is_empty(&self) -> bool {
+        self.chunk.targets.is_empty()
     }
 
     /// Whether `chunk` can be played.
@@ -172,13 +170,8 @@ impl Trajectory {
     }
 }
 
-/// A fitter keeps nothing between fits, so a stored trajectory gets a new one.
-fn any_length() -> Fitter {
-    Fitter::new(MAX_SAMPLES, SMOOTHING)
-}
-
 /// The steps of a chunk that the curves cover.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 struct Window {
     first: usize,
     samples: usize,
@@ -187,7 +180,7 @@ struct Window {
 }
 
 /// One joint's fit.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 struct Curve {
     spline: Spline,
     /// A bit for each sample that the spline passes through.
