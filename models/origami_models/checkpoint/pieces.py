@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
+from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
 from ..errors import InputError
 
@@ -23,7 +23,11 @@ def describe_tokenizer(
 ) -> dict[str, object]:
     read = _from_hugging_face if path.suffix == ".json" else _from_sentencepiece
     pieces, reserved = read(path.read_bytes())
-    byte_pieces = [f"<0x{byte:02X}>" for byte in range(256)]
+    # An ASCII character with a piece of its own may lack the one for its byte.
+    byte_pieces = [
+        chr(byte) if byte < 128 and chr(byte) in pieces else f"<0x{byte:02X}>"
+        for byte in range(256)
+    ]
     if not all(piece in pieces for piece in byte_pieces):
         raise InputError(f"--any-prompt needs a byte-pair tokenizer like Gemma's; {path} is not")
     return {
@@ -37,7 +41,7 @@ def describe_tokenizer(
 
 def _from_sentencepiece(data: bytes) -> tuple[_Pieces, list[str]]:
     model = ModelProto.FromString(data)
-    if model.trainer_spec.model_type != TrainerSpec.BPE:
+    if model.trainer_spec.model_type != model.trainer_spec.BPE:
         return {}, []
     scores = sorted({entry.score for entry in model.pieces}, reverse=True)
     ranks = {score: rank for rank, score in enumerate(scores)}

@@ -1,19 +1,22 @@
 //! The `origami` command: arguments and output. The work is done by the library crates.
 
 mod bench;
+mod completions;
 mod drive;
 mod infer;
 mod inspect;
+mod install;
 mod model;
 mod npy;
 mod play;
 mod report;
 mod run;
+mod serve;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::report::{Failure, Report};
 
@@ -45,6 +48,14 @@ enum Command {
     Bench(bench::Bench),
     /// Check a bundle's files and show what it holds
     Inspect(inspect::Inspect),
+    /// Answer a remote robot, in the challenge's protocol or openpi's
+    Serve(serve::Serve),
+    /// Check a bundle and make it this module's active one
+    Install(install::Install),
+    /// Go back to the bundle that was active before
+    Rollback(install::Rollback),
+    /// Print a shell's completion script
+    Completions(completions::Completions),
 }
 
 fn main() -> ExitCode {
@@ -56,6 +67,10 @@ fn main() -> ExitCode {
         Command::Infer(infer) => infer.execute(),
         Command::Bench(bench) => bench.execute(),
         Command::Inspect(inspect) => inspect.execute(),
+        Command::Serve(serve) => serve.execute(|ready| drop(print(ready, json))),
+        Command::Install(install) => install.execute(),
+        Command::Rollback(rollback) => rollback.execute(),
+        Command::Completions(completions) => Ok(completions.execute(Arguments::command())),
     };
     let Some(failure) = result.map_or_else(Some, |report| print(report, json)) else {
         return ExitCode::SUCCESS;

@@ -16,7 +16,7 @@ pub struct ModelOptions {
     pub seed: u64,
     /// One of the tasks that the bundle was exported with [default: the first]
     #[arg(long, value_name = "TEXT")]
-    prompt: Option<String>,
+    pub prompt: Option<String>,
 }
 
 impl ModelOptions {

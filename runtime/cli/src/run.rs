@@ -40,6 +40,7 @@ struct Episode {
 
 impl Run {
     pub fn execute(self) -> Result<Report, Failure> {
+        let _in_use = origami_setup::Slots::hold(&self.bundle)?;
         match self.robot {
             RobotChoice::Sim => self.episode.simulate(&self.bundle),
         }

@@ -17,11 +17,18 @@ impl Runtime {
     pub const VERSION: &str = "1.32.0";
     /// The variable that names a library of the user's own.
     pub const PATH_VARIABLE: &str = "ORT_DYLIB_PATH";
+    /// Where a package keeps the library, from the program's own folder.
+    const PACKAGED: &str = "../lib/origami/libonnxruntime.so";
 
-    /// The library that [`PATH_VARIABLE`](Self::PATH_VARIABLE) names, or else the user's cached one.
+    /// The library that [`PATH_VARIABLE`](Self::PATH_VARIABLE) names, or else the package's, or
+    /// else the user's cached one.
     pub fn locate() -> Result<PathBuf, LibraryError> {
         if let Some(path) = env::var_os(Self::PATH_VARIABLE).filter(|path| !path.is_empty()) {
             return Ok(path.into());
+        }
+        let packaged = env::current_exe().map(|program| program.with_file_name(Self::PACKAGED));
+        if let Ok(path) = packaged.and_then(|path| path.canonicalize()) {
+            return Ok(path);
         }
         let path = Self::cache_folder()?.join(format!("libonnxruntime.so.{}", Self::VERSION));
         if path.exists() { Ok(path) } else { Err(LibraryError::NotInstalled(path)) }

@@ -1,0 +1,134 @@
+"""What serving adds to a 4.6 MB request, beside Python servers that do no inference at all.
+
+Usage: python tests/serving_cost.py [REQUESTS]
+"""
+
+import asyncio
+import multiprocessing
+import os
+import socket
+import sys
+import time
+from contextlib import suppress
+
+import numpy as np
+from openpi_client.msgpack_numpy import packb, unpackb
+from websockets.asyncio.server import serve
+from websockets.exceptions import ConnectionClosed
+from websockets.frames import Frame, Opcode
+
+from origami_models.export.bundle import runtime_library
+from support.product import ROOT
+from support.serving import (
+    PROTOCOL,
+    Gateway,
+    challenge_observation,
+    envelope,
+    free_port,
+    only_reply,
+    resident_mb,
+    serving,
+    zenoh_session,
+)
+
+BUNDLE = ROOT / "models/demo/bundle"
+OBSERVATION = challenge_observation(prompt="press the creases")
+REPLY = {"actions": np.zeros((30, 65), np.float32), "server_timing": {"infer_ms": 0.0}}
+# The servers take turns, so that both meet the same load.
+TURNS = 20
+
+
+def python_servers(port, endpoint, ready):
+    def on_query(query):
+        if str(query.key_expr).endswith("parse"):
+            unpackb(query.payload.to_bytes())
+        query.reply(query.key_expr, packb(REPLY), encoding="application/msgpack")
+
+    async def on_connection(peer):
+        await peer.send(packb({}))
+        with suppress(ConnectionClosed):
+            async for message in peer:
+                unpackb(message)
+                await peer.send(packb(REPLY))
+
+    async def listen():
+        options = {"compression": None, "max_size": None, "ping_interval": None}
+        async with serve(on_connection, "127.0.0.1", port, **options):
+            ready.set()
+            await asyncio.Future()
+
+    session = zenoh_session("client", connect=[endpoint])
+    with session, session.declare_queryable(f"{PROTOCOL}/python/*", on_query):
+        asyncio.run(listen())
+
+
+def bare_client(port):
+    """Sends a frame that is packed and masked already, so that the client costs next to nothing."""
+    frame = Frame(Opcode.BINARY, packb(OBSERVATION)).serialize(mask=True)
+    peer = socket.create_connection(("127.0.0.1", port))
+    peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    peer.sendall(
+        b"GET / HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
+        b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
+    )
+    stream = peer.makefile("rb")
+    while stream.readline().strip():
+        pass
+
+    def receive():
+        length = stream.read(2)[1]
+        return unpackb(stream.read(length if length < 126 else int.from_bytes(stream.read(2))))
+
+    def call():
+        peer.sendall(frame)
+        return receive()
+
+    receive()
+    return call
+
+
+def added_ms(call):
+    started = time.perf_counter()
+    reply = call()
+    return (time.perf_counter() - started) * 1e3 - reply["server_timing"]["infer_ms"]
+
+
+def compare(protocol, server, calls, requests):
+    added, memory = {name: [] for name in calls}, []
+    for _ in range(TURNS):
+        for name, call in calls.items():
+            count = requests // TURNS if name == "origami" else 25
+            added[name] += [added_ms(call) for _ in range(count)]
+        memory.append(resident_mb(server))
+    for name, times in added.items():
+        p50, p99 = np.percentile(times, [50, 99])
+        print(f"{protocol:10}{name:8} adds {p50:.2f} ms, p99 {p99:.2f} ms, over {len(times)} calls")
+    print(f"{protocol:10}resident MB after each twentieth: {np.round(memory).astype(int)}")
+
+
+def main(requests=10_000):
+    os.environ["ORT_DYLIB_PATH"] = str(runtime_library())
+    fresh = multiprocessing.get_context("spawn")
+    port, ready = free_port(), fresh.Event()
+    with Gateway() as gateway:
+        arguments = (port, gateway.endpoint, ready)
+        fresh.Process(target=python_servers, args=arguments, daemon=True).start()
+        ready.wait()
+        with serving(BUNDLE, "openpi") as server:
+            ours = bare_client(int(server.ready["address"].split(":")[1]))
+            compare("openpi", server, {"origami": ours, "Python": bare_client(port)}, requests)
+
+        request = packb(envelope("infer") | {"observation": OBSERVATION})
+        with serving(BUNDLE, "challenge", env=gateway.env) as server:
+            gateway.wait_for_server()
+            # The last never looks at the request, so it shows what the two hops cost.
+            keys = {"origami": "infer", "Python": "python/parse", "unread": "python/ignore"}
+            calls = {
+                name: lambda key=key: only_reply(gateway.send(key, request))
+                for name, key in keys.items()
+            }
+            compare("challenge", server, calls, requests)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
