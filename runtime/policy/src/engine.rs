@@ -7,6 +7,11 @@ pub trait Engine: Send {
     /// Its name among the manifest's engines, such as `cpu`.
     fn name(&self) -> &'static str;
 
+    /// The memory that it has allocated on a GPU, if it knows.
+    fn device_bytes(&self) -> Option<u64> {
+        None
+    }
+
     /// Runs the vision tower on [`Inputs::pixels`] and keeps the picture tokens.
     fn encode(&mut self, pixels: &[f32]) -> Result<(), EngineError>;
 

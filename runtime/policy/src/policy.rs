@@ -78,6 +78,11 @@ impl Policy {
         self.engine.name()
     }
 
+    /// The memory that its engine has allocated on a GPU, if it knows.
+    pub fn device_bytes(&self) -> Option<u64> {
+        self.engine.device_bytes()
+    }
+
     /// The task in use.
     pub fn prompt(&self) -> &str {
         self.preprocessor.prompt()
