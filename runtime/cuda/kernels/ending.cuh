@@ -1,0 +1,65 @@
+// What becomes of eight neighbouring columns of a product, whichever kernel multiplied them.
+// The weights' rows were ordered on upload so that values that belong together are neighbours.
+
+constexpr int KEEP = 0, GELU = 1, GATED_GELU = 2, ROTATE = 3;
+
+struct Destination {
+  void* output;
+  // ROTATE: [rows, a key then a value].
+  void* cache;
+  // GELU: the bias. ROTATE: [positions, HEAD / 2, cos then sin].
+  const float* table;
+  // ROTATE: null where a row's position is its index.
+  const int* positions;
+  float to_stored;
+};
+
+// The tanh form, since 1 + tanh(u) is twice the logistic function of 2u.
+__device__ inline float gelu(float x) {
+  return gated(x, 1.5957691216057308f * (x + 0.044715f * x * x * x));
+}
+
+// What `end` needs from the table. It is a call of its own so that it can be made early.
+__device__ inline Run<float, 8> look_up(const Destination& to, int row, int column) {
+  if (ENDING == GELU) return load<F32, 8>(to.table, column);
+  if (ENDING != ROTATE) return {};
+  return load<F32, 8>(to.table, (to.positions ? to.positions[row] : row) * HEAD + column % HEAD);
+}
+
+// The columns are a key, a value, QUERIES columns of queries, then padding.
+__device__ inline void rotate(const Destination& to, int row, int column, Run<float, 8> values,
+                              const Run<float, 8>& turns) {
+  if (column / HEAD != 1) {
+#pragma unroll
+    for (int i = 0; i < 8; i += 2) {
+      const float a = values.at[i], b = values.at[i + 1], cos = turns.at[i], sin = turns.at[i + 1];
+      values.at[i] = a * cos - b * sin;
+      values.at[i + 1] = b * cos + a * sin;
+    }
+  }
+  if (column < 2 * HEAD) {
+    store<BF16>(to.cache, row * 2 * HEAD + column, values, 1);
+  } else if (column < 2 * HEAD + QUERIES) {
+    store<BF16>(to.output, row * QUERIES + column - 2 * HEAD, values, 1);
+  }
+}
+
+__device__ inline void end(const Destination& to, int row, int column, Run<float, 8> values,
+                           const Run<float, 8>& looked_up) {
+  const int index = row * COLUMNS + column;
+  if constexpr (ENDING == KEEP) {
+    store<OUTPUT>(to.output, index, values, to.to_stored);
+  } else if constexpr (ENDING == GELU) {
+    add(values, looked_up);
+#pragma unroll
+    for (int i = 0; i < 8; i++) values.at[i] = gelu(values.at[i]);
+    store<OUTPUT>(to.output, index, values, to.to_stored);
+  } else if constexpr (ENDING == GATED_GELU) {
+    Run<float, 4> hidden;
+#pragma unroll
+    for (int i = 0; i < 4; i++) hidden.at[i] = gelu(values.at[2 * i]) * values.at[2 * i + 1];
+    store<OUTPUT>(to.output, index / 2, hidden, to.to_stored);
+  } else {
+    rotate(to, row, column, values, looked_up);
+  }
+}
