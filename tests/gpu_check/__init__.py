@@ -1,0 +1,1 @@
+"""`scripts/gpu-check`: holds the CUDA engine to PyTorch, in accuracy and in speed."""
