@@ -9,6 +9,7 @@
 mod bench;
 mod cameras;
 mod hand;
+mod mishaps;
 mod servos;
 mod sheet;
 mod simulator;
@@ -18,6 +19,7 @@ mod tests;
 mod touch;
 
 pub use bench::Progress;
+pub use mishaps::{Mishap, Unlucky};
 pub use sheet::CREASES;
 pub use simulator::Simulator;
 pub use teacher::Teacher;

@@ -2,7 +2,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use clap::Args;
-use origami_executor::{Options, Recording};
+use origami_executor::{Options, Playback};
 use origami_robot::Description;
 use origami_sim::Simulator;
 
@@ -38,8 +38,8 @@ impl Play {
         let start = north.joints.iter().zip(&rows);
         let start: Vec<_> =
             start.map(|(j, angle)| angle.clamp(j.limits.lower, j.limits.upper)).collect();
-        let seconds = (rows.len() / north.joints.len()) as f64 / Recording::RATE_HZ;
-        let recording = Recording::new(&north, rows).map_err(|e| Failure::refused_file(path, e))?;
+        let seconds = (rows.len() / north.joints.len()) as f64 / Playback::RATE_HZ;
+        let recording = Playback::new(&north, rows).map_err(|e| Failure::refused_file(path, e))?;
         let mut robot = Simulator::without_bench(&start);
         let defaults = Options { prime: true, ..Options::default() };
         let task = || format!("of {seconds:.1} s");

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use origami_control::{Config, Controller, Event, Inputs};
+use origami_control::{Config, Controller, Event, Inputs, Supervision};
 use origami_robot::{Chunk, Description, Plan, State, Time};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
@@ -42,25 +42,28 @@ fn main() {
 
 /// The times of ticks without a new chunk, and of those with one.
 fn time_ticks(targets: Targets, config: Config) -> [Vec<Duration>; 2] {
-    let robot = Description::north();
+    let robot = Description::north().simulated();
     let mut random = ChaCha8Rng::seed_from_u64(0);
-    let mut controller = Controller::new(&robot, config).expect("the settings are valid");
-    let state = State::zeroed(&robot);
+    let mut controller =
+        Controller::new(&robot, config, &Supervision::default()).expect("the settings are valid");
+    let mut state = State::zeroed(&robot);
+    state.health.refresh();
     let mut on_its_way = None;
     let mut times = [Vec::new(), Vec::new()];
     for slot in 0.. {
         let now = Time::from_seconds(f64::from(slot) / config.control_rate_hz);
         let mut arrived = on_its_way.take_if(|(due, _)| *due <= now).map(|(_, plan)| plan);
-        let inputs = Inputs { state: &state, answer: arrived.as_mut(), stop: None };
+        let inputs = Inputs { state: &state, answer: arrived.as_mut(), order: None, stop: None };
         let start = Instant::now();
         let tick = black_box(controller.tick(now, inputs));
         times[usize::from(arrived.is_some())].push(start.elapsed());
+        state.joints.copy_from_slice(tick.command.expect("no monitor trips"));
         if times[1].len() == CHUNKS {
             break;
         }
         if tick.events.iter().any(|event| matches!(event, Event::Requested { .. })) {
             let chunk = plan(&robot, targets, now, config.chunk_steps, &mut random);
-            on_its_way = Some((now + LATENCY, Plan::Chunk(chunk)));
+            on_its_way = Some((now + LATENCY, Ok(Plan::Chunk(chunk))));
         }
     }
     times

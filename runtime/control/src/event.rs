@@ -1,6 +1,9 @@
 use std::time::Duration;
 
-use origami_robot::{Description, Outcome};
+use origami_robot::{Description, Groups, Outcome};
+use serde::{Deserialize, Serialize};
+
+use crate::{Fault, Mode, Order};
 
 /// Something that happened in a tick.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,22 +25,69 @@ pub enum Event {
         /// From the request to this tick.
         latency: Duration,
     },
-    /// The chunk ended before the next one came, so the robot brakes and waits.
+    /// A chunk came that was only asked for to time the source.
+    Timed {
+        /// From the request to this tick.
+        latency: Duration,
+    },
+    /// A chunk came that was asked for before a pause or a fault.
+    Discarded,
+    /// The chunk ended before the next one came, so the robot brakes.
     RanOut,
+    /// The mode changed.
+    Entered(Mode),
+    /// This keeps the robot from being ready.
+    Waiting(Fault),
+    /// A fault latched. A second is reported only if it makes the robot ease off.
+    Faulted(Fault),
+    /// The operator's order was carried out.
+    Obeyed(Order),
+    /// The operator's order does not suit this mode.
+    Refused(Order, Mode),
+    /// Commands for these groups begin with this tick's.
+    Engaged(Groups),
+    /// This tick's command is the last until the next go.
+    Released,
     /// The robot brakes for good. A fault may still replace an ending that is not one.
     Stopping(Ending),
     /// The robot has come to rest for good.
     Stopped(Ending),
 }
 
+impl Event {
+    /// The event in words, unless it is routine.
+    pub fn describe(self, robot: &Description) -> Option<String> {
+        Some(match self {
+            Self::Expired { latency } => format!("a chunk expired on its way, in {latency:.0?}"),
+            Self::Timed { latency } => format!("a trial chunk took {latency:.0?}"),
+            Self::Discarded => "a chunk from before the hold was discarded".into(),
+            Self::RanOut => "the chunk ran out before the next one came".into(),
+            Self::Entered(mode) => mode.to_string(),
+            Self::Waiting(fault) => format!("not ready: {}", fault.describe(robot)),
+            Self::Faulted(fault) => fault.describe(robot),
+            Self::Obeyed(order) => format!("operator: {}", order.name()),
+            Self::Refused(order, mode) => order.refusal(mode),
+            Self::Stopped(ending) => format!("stopped: {}", ending.reason()),
+            Self::Requested { .. }
+            | Self::Accepted { .. }
+            | Self::Engaged(_)
+            | Self::Released
+            | Self::Stopping(_) => return None,
+        })
+    }
+}
+
 /// Why a run ends.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Ending {
     /// The source had no more chunks, and the last target was reached.
     Finished,
     /// The time allowed is over.
     TimeLimit,
-    /// The robot says that the task is over.
+    /// The operator has ordered a stop.
+    Dismissed,
+    /// The robot or the operator says that the task is over.
     Task(Outcome),
     /// It is not safe or not wanted to go on.
     Fault(Fault),
@@ -48,65 +98,18 @@ impl Ending {
     pub fn outcome(self) -> Outcome {
         match self {
             Self::Finished => Outcome::Success,
-            Self::TimeLimit => Outcome::Timeout,
+            Self::TimeLimit | Self::Dismissed => Outcome::Timeout,
             Self::Task(outcome) => outcome,
             Self::Fault(_) => Outcome::Fault,
         }
     }
-}
 
-/// Why the runtime stopped the robot. Joints and fingertips are indices into its description.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[allow(missing_docs)]
-pub enum Fault {
-    /// A chunk holds NaN or an infinity.
-    Target { joint: usize, step: usize },
-    /// A chunk is not of the size that its source announced.
-    ChunkSize { values: usize, joints: usize, expected_steps: usize },
-    /// A chunk names a keyframe that it does not have.
-    Keyframe { step: usize, steps: usize },
-    /// A joint reads NaN or an infinity.
-    JointReading { joint: usize },
-    /// A fingertip reads NaN or an infinity.
-    TouchReading { fingertip: usize },
-    /// A request went unanswered.
-    NoAnswer { timeout: Duration },
-    /// The source returned an error or panicked.
-    Source,
-    /// The source does not take in states as fast as they come.
-    SourceBacklog,
-    /// The run's log is not read as fast as it is written.
-    LogBacklog,
-    /// The operator asked for a stop.
-    Interrupted,
-}
-
-impl Fault {
-    /// The cause in words, with the robot's own names.
-    pub fn describe(self, robot: &Description) -> String {
-        let name = |joint: usize| &robot.joints[joint].name;
+    fn reason(self) -> &'static str {
         match self {
-            Self::Target { joint, step } => {
-                format!("the target for joint `{}` at step {step} is not finite", name(joint))
-            }
-            Self::ChunkSize { values, joints, expected_steps } => format!(
-                "a chunk has {values} values for {joints} joints, not {expected_steps} steps of {}",
-                robot.joints.len()
-            ),
-            Self::Keyframe { step, steps } => {
-                format!("a chunk of {steps} steps has a keyframe at step {step}")
-            }
-            Self::JointReading { joint } => {
-                format!("the reading of joint `{}` is not finite", name(joint))
-            }
-            Self::TouchReading { fingertip } => {
-                format!("the reading of fingertip `{}` is not finite", robot.fingertips[fingertip])
-            }
-            Self::NoAnswer { timeout } => format!("the source gave no answer in {timeout:?}"),
-            Self::Source => "the source failed".into(),
-            Self::SourceBacklog => "the source fell too far behind the robot's readings".into(),
-            Self::LogBacklog => "the progress display blocked the run's log for too long".into(),
-            Self::Interrupted => "the operator interrupted the run".into(),
+            Self::Finished => "the source has finished",
+            Self::TimeLimit => "the time is up",
+            Self::Dismissed => "the operator ended the run",
+            Self::Task(_) | Self::Fault(_) => self.outcome().name(),
         }
     }
 }

@@ -9,6 +9,7 @@
 //! together with the stop that would follow it, or appends the beginning of the current stop.
 
 use origami_robot::Limits;
+use serde::{Deserialize, Serialize};
 
 use crate::motion::{Envelope, Motion, Segment, Span, Stop};
 use crate::pursuit::{Pursuit, Target};
@@ -22,7 +23,7 @@ const STILL: f64 = 1e-12;
 const SEARCH_STEPS: usize = 4;
 
 /// Bounds one joint's position, velocity, acceleration and jerk.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Limiter {
     limits: Limits,
     period: f64,

@@ -2,8 +2,10 @@
 
 use std::ops::Sub;
 
+use serde::{Deserialize, Serialize};
+
 /// A joint's position and its first two derivatives at one instant.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Motion {
     pub position: f64,
     pub velocity: f64,

@@ -2,6 +2,7 @@
 //! not depend on anything here.
 
 use origami_robot::Limits;
+use serde::{Deserialize, Serialize};
 
 use crate::motion::{Motion, Span, Stop};
 
@@ -31,7 +32,7 @@ impl Target {
 }
 
 /// Follows a target exactly while that is within the limits, and catches up quickly when not.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Pursuit {
     limits: Limits,
     period: f64,

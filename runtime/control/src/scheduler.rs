@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use origami_robot::{Chunk, Time};
+use serde::{Deserialize, Serialize};
 
 use crate::{Config, Fault};
 
@@ -17,17 +18,19 @@ const TAIL_STEPS: f64 = 2.0;
 const ROUNDING_STEPS: f64 = 1e-4;
 
 /// The timing of requests and of the chunk being played.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Scheduler {
     config: Config,
     delay: Delay,
     /// When the request that is still open was made.
     requested: Option<Time>,
+    /// Whether the answer to that request is to be played.
+    is_wanted: bool,
     current: Option<Timing>,
 }
 
 /// Ties a chunk's steps to the clock.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Timing {
     arrival: Time,
     step_at_arrival: f64,
@@ -36,7 +39,7 @@ struct Timing {
 
 impl Scheduler {
     pub fn new(config: Config) -> Self {
-        Self { config, delay: Delay::new(), requested: None, current: None }
+        Self { config, delay: Delay::new(), requested: None, is_wanted: false, current: None }
     }
 
     /// The steps in one tick.
@@ -64,8 +67,28 @@ impl Scheduler {
             // The answer will be played from its first step, however long it takes.
             None => 0,
         };
-        self.requested = Some(now);
+        (self.requested, self.is_wanted) = (Some(now), true);
         Some(delay)
+    }
+
+    /// Drops the current chunk, and the wish for the answer that is on its way.
+    pub fn abandon(&mut self) {
+        (self.current, self.is_wanted) = (None, false);
+    }
+
+    /// Takes the abandoned chunk up again, with the last command at `step`.
+    pub fn resume(&mut self, now: Time, step: f64) {
+        self.current = Some(Timing { arrival: now, step_at_arrival: step, replan_steps: 0 });
+    }
+
+    /// Whether an answer is on its way that is still wanted.
+    pub fn is_expecting(&self) -> bool {
+        self.requested.is_some() && self.is_wanted
+    }
+
+    /// Closes the request, whose answer is not a chunk to be played.
+    pub fn close(&mut self) {
+        self.requested = None;
     }
 
     /// Whether the open request, if any, can still be waited for.
@@ -76,7 +99,7 @@ impl Scheduler {
 
     /// How long the open request has waited.
     pub fn latency(&self, now: Time) -> Duration {
-        now.elapsed().saturating_sub(self.requested.unwrap_or(now).elapsed())
+        now.since(self.requested.unwrap_or(now))
     }
 
     /// Closes the request. Unless `chunk` has expired, it takes over at the last command, one tick
@@ -113,7 +136,7 @@ impl Scheduler {
         delay.max(current.replan_steps as f64 - delay).min(latest)
     }
 
-    fn last_step(&self) -> f64 {
+    pub fn last_step(&self) -> f64 {
         (self.config.chunk_steps - 1) as f64
     }
 
@@ -123,7 +146,7 @@ impl Scheduler {
 }
 
 /// The recent latencies, in whole steps.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Delay {
     recent: VecDeque<usize>,
     answers: usize,

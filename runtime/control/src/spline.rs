@@ -5,6 +5,7 @@
 //! rank-one correction.
 
 use nalgebra::{DMatrix, Matrix4, Vector4};
+use serde::{Deserialize, Serialize};
 
 use crate::Config;
 use crate::motion::Motion;
@@ -23,7 +24,8 @@ pub struct Smoothing {
 }
 
 /// A fitted curve.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(into = "Vec<f64>", try_from = "Vec<f64>")]
 pub struct Spline([f64; MAX_COEFFICIENTS]);
 
 impl Spline {
@@ -50,6 +52,20 @@ impl Spline {
         for (coefficient, value) in self.0.iter_mut().zip(values) {
             *coefficient += scale * value;
         }
+    }
+}
+
+impl From<Spline> for Vec<f64> {
+    fn from(spline: Spline) -> Self {
+        spline.0.into()
+    }
+}
+
+impl TryFrom<Vec<f64>> for Spline {
+    type Error = &'static str;
+
+    fn try_from(coefficients: Vec<f64>) -> Result<Self, Self::Error> {
+        coefficients.try_into().map(Self).map_err(|_| "a spline has the wrong length")
     }
 }
 

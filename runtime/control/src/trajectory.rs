@@ -4,6 +4,7 @@ use std::mem;
 use std::num::NonZero;
 
 use origami_robot::{Chunk, Limits};
+use serde::{Deserialize, Serialize};
 
 use crate::keyframes::{PROMINENCE, SPACING, add_turning_points};
 use crate::motion::{Motion, Span};
@@ -22,10 +23,11 @@ const ANTICIPATION: usize = 3;
 ///
 /// A chunk longer than [`MAX_SAMPLES`] is fitted a window at a time, so that the cost of a fit does
 /// not grow with it. A sample's pull fades within a few steps, and only half of a window is played.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Trajectory {
     config: Config,
     limits: Vec<Limits>,
+    #[serde(skip, default = "any_length")]
     fitter: Fitter,
     chunk: Chunk,
     /// Whether the curves are still those of the chunk before.
@@ -54,9 +56,9 @@ impl Trajectory {
         }
     }
 
-    /// Whether there has been no chunk yet.
-    pub fn is_empty(&self) -> bool {
-        self.chunk.targets.is_empty()
+    /// Has the next tick fit new curves to the same chunk.
+    pub fn refit(&mut self) {
+        self.is_stale = true;
     }
 
     /// Whether `chunk` can be played.
@@ -170,8 +172,13 @@ impl Trajectory {
     }
 }
 
+/// A fitter keeps nothing between fits, so a stored trajectory gets a new one.
+fn any_length() -> Fitter {
+    Fitter::new(MAX_SAMPLES, SMOOTHING)
+}
+
 /// The steps of a chunk that the curves cover.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Window {
     first: usize,
     samples: usize,
@@ -180,7 +187,7 @@ struct Window {
 }
 
 /// One joint's fit.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Curve {
     spline: Spline,
     /// A bit for each sample that the spline passes through.

@@ -1,102 +1,136 @@
-//! Adds up what the control loop reports, away from the control thread.
+//! Takes in what the control loop reports, away from the control thread, and hands it on to the
+//! operator and to the recordings.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::sync::{Arc, mpsc};
 
-use origami_control::{Ending, Event};
-use origami_robot::Time;
+use origami_control::{Controller, Ending, Event};
+use origami_record::{Header, Level, Moment, Tick};
+use origami_robot::{Description, Outcome, Time};
 
+use crate::black_box::BlackBox;
+use crate::journal::Journal;
+use crate::planner::Receipt;
 use crate::queue::Receiver;
-use crate::{Latency, Progress};
+use crate::recorder::Recorder;
+use crate::{Console, HeldJoint, Options, Progress, SetupError, Summary};
 
-/// What the control loop reports.
-#[derive(Clone, Copy, Debug)]
-pub enum Entry {
-    /// A command was sent. Its values come along if they are to be kept.
-    Command {
-        time: Time,
-        missed_before: u64,
-    },
-    Event {
-        time: Time,
-        event: Event,
-    },
+/// What the control loop reports of a tick.
+pub struct Entry {
+    pub tick: Tick,
+    pub events: Vec<Event>,
+    /// When the answer that the tick took in was asked for.
+    pub answered: Option<Time>,
 }
 
-/// The totals of a run so far.
+impl Entry {
+    pub fn blank(robot: &Description) -> Self {
+        let events = Vec::with_capacity(Controller::MAX_EVENTS);
+        Self { tick: Tick::blank(robot), events, answered: None }
+    }
+}
+
 pub struct Log {
+    pub journal: Journal,
     entries: Receiver<Entry>,
-    pub progress: Progress,
-    pub commands: Vec<f64>,
-    pub paused: Duration,
-    paused_since: Option<Time>,
-    /// Latencies are whole ticks, so counting each value keeps this small in a long run.
-    latencies: BTreeMap<Duration, u64>,
+    receipts: mpsc::Receiver<Receipt>,
+    console: Console,
+    control_rate_hz: f64,
+    commands: Option<Vec<f64>>,
+    recorder: Option<Recorder>,
+    black_box: Option<BlackBox>,
 }
 
 impl Log {
-    pub fn new(entries: Receiver<Entry>) -> Self {
-        Self {
+    /// Creates the recording's file, so nothing may refuse the run after this.
+    pub fn new(
+        header: &Header,
+        options: &Options,
+        entries: Receiver<Entry>,
+        receipts: mpsc::Receiver<Receipt>,
+    ) -> Result<Self, SetupError> {
+        let black_box = options.fault_folder.as_ref().map(|folder| BlackBox::new(folder, header));
+        Ok(Self {
+            journal: Journal::new(header),
             entries,
-            progress: Progress::default(),
-            commands: Vec::new(),
-            paused: Duration::ZERO,
-            paused_since: None,
-            latencies: BTreeMap::new(),
-        }
+            receipts,
+            console: options.console.clone(),
+            control_rate_hz: header.config.control_rate_hz,
+            commands: options.keep_commands.then(Vec::new),
+            black_box: black_box.transpose()?,
+            recorder: options.record.as_ref().map(|it| Recorder::start(it, header)).transpose()?,
+        })
     }
 
     /// Takes in every entry that is waiting.
-    pub fn update(&mut self) -> &Progress {
-        while let Some((entry, command)) = self.entries.receive() {
-            self.commands.extend_from_slice(command);
-            match entry {
-                Entry::Command { time, missed_before } => {
-                    self.progress.time = time;
-                    self.progress.ticks += 1;
-                    self.progress.missed_ticks += missed_before;
-                }
-                Entry::Event { time, event } => self.count(time, event),
+    pub fn update(&mut self) {
+        let Self { journal, receipts, commands, recorder, black_box, .. } = self;
+        let mut take = |Entry { tick, events, answered }: &mut Entry| {
+            let receipt = answered.and_then(|at| receipts.try_iter().find(|it| it.requested == at));
+            let plan = receipt.and_then(|receipt| {
+                journal.failure = receipt.failure;
+                receipt.planned
+            });
+            journal.add(tick, events);
+            if let Some(commands) = commands.as_mut().filter(|_| journal.progress.is_sending) {
+                commands.extend(&tick.command);
             }
-        }
-        &self.progress
+            let notes = std::mem::take(&mut journal.notes);
+            if recorder.is_none() && black_box.is_none() {
+                return;
+            }
+            let moment = Arc::new(Moment { tick: tick.clone(), plan, notes });
+            if let Some(trouble) = recorder.as_mut().and_then(|it| it.add(Arc::clone(&moment))) {
+                journal.note(Level::Warning, trouble);
+            }
+            if let Some(path) = black_box.as_mut().and_then(|black_box| black_box.add(moment)) {
+                journal.note(Level::Info, format!("saving the last seconds as {}", path.display()));
+            }
+        };
+        while self.entries.receive(&mut take).is_some() {}
     }
 
-    pub fn latency(&self) -> Option<Latency> {
-        Latency::of(&self.latencies)
+    /// Tells the console and `on_progress` how things stand.
+    pub fn report(&mut self, on_progress: &mut impl FnMut(&Progress)) {
+        self.console.post(&self.journal.progress, &std::mem::take(&mut self.journal.verdicts));
+        on_progress(&self.journal.progress);
+        self.journal.progress.news.clear();
     }
 
-    fn count(&mut self, time: Time, event: Event) {
-        match event {
-            Event::Accepted { latency, .. } => {
-                self.progress.replans += 1;
-                self.count_latency(latency);
-                self.end_pause(time);
-            }
-            Event::Expired { latency } => self.count_latency(latency),
-            Event::RanOut => {
-                self.progress.pauses += 1;
-                self.paused_since = Some(time);
-            }
-            // Waiting to hear that there is nothing more delayed no motion.
-            Event::Stopping(Ending::Finished) => {
-                self.progress.pauses -= u64::from(self.paused_since.take().is_some());
-            }
-            Event::Stopping(_) => self.end_pause(time),
-            Event::Requested { .. } | Event::Stopped(_) => {}
-        }
+    /// What the source said in a failure that the loop ended too early to see.
+    pub fn unseen_failure(&mut self) -> Option<String> {
+        self.receipts.try_iter().find_map(|receipt| receipt.failure)
     }
 
-    fn count_latency(&mut self, latency: Duration) {
-        // Drops the nanosecond by which tick times are rounded.
-        let latency = Duration::from_micros((latency.as_secs_f64() * 1e6).round() as u64);
-        self.progress.latency = Some(latency);
-        *self.latencies.entry(latency).or_default() += 1;
-    }
-
-    fn end_pause(&mut self, time: Time) {
-        if let Some(start) = self.paused_since.take() {
-            self.paused += time.elapsed() - start.elapsed();
+    /// Closes the recordings and sums the run up. `fault` is the cause, if `ending` is one.
+    pub fn summary(self, ending: Ending, fault: Option<String>, held: Vec<HeldJoint>) -> Summary {
+        let journal = self.journal;
+        let Progress { time, ticks, missed_ticks, bad_frames, replans, pauses, .. } =
+            journal.progress;
+        let is_unlogged = fault.is_some() && !journal.is_faulted;
+        Summary {
+            outcome: match ending.outcome() {
+                Outcome::Timeout => journal.last_mark.unwrap_or(Outcome::Timeout),
+                outcome => outcome,
+            },
+            fault,
+            faults: journal.faults + u64::from(is_unlogged),
+            marks: journal.marks,
+            time,
+            control_rate_hz: self.control_rate_hz,
+            ticks,
+            commands_sent: journal.commands_sent,
+            missed_ticks,
+            bad_frames,
+            replans,
+            pauses,
+            paused: journal.paused,
+            latency: journal.latencies.percentiles(),
+            lateness: journal.lateness.percentiles(),
+            had_priority: false,
+            held_at_limit: held,
+            fault_recordings: self.black_box.map_or_else(Vec::new, |it| it.finish(is_unlogged)),
+            recording: self.recorder.map(|recorder| recorder.finish(ticks)),
+            commands: self.commands.unwrap_or_default(),
         }
     }
 }

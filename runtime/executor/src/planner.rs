@@ -1,61 +1,88 @@
 //! The two ends of the link between the control loop and the source.
 
-use std::any::Any;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc;
 use std::time::Duration;
 
-use origami_robot::{Cameras, Plan, Request, Robot, Source, SourceError, State, Time};
+use origami_control::{Answer, Fault, Part};
+use origami_record::{Capture, Picture, Planned};
+use origami_robot::{Cameras, Frame, Request, Robot, Source, SourceError, State, Time};
 use rtrb::{Consumer, Producer, RingBuffer};
 
-use crate::queue::{Full, Receiver, Sender, queue};
+use crate::clock::Epoch;
+use crate::panics::caught;
+use crate::queue::{Receiver, Sender, queue};
 
-/// With one request open at a time, only a plan and a failure can be on their way together.
+/// One request is open at a time, but the answer before it may still wait to be freed.
 const ANSWERS: usize = 2;
 /// Tick times are rounded, and an answer that is due at a tick must not miss it for that.
 const ROUNDING: Duration = Duration::from_micros(1);
 
-/// Links a loop to a source, with room for `capacity` states that the source has yet to see.
-pub fn link(robot: &mut dyn Robot, capacity: usize) -> (Link, Planner) {
-    let state = State::zeroed(robot.description());
-    let (readings, reading_receiver) = queue(capacity, state.joints.len() + state.tactile.len());
+/// Links a loop to a source, with room for `capacity` states that the source has yet to see. The
+/// log gets a receipt for each answer, with the chunk and its frames if `is_recorded`.
+pub fn link(
+    robot: &mut dyn Robot,
+    capacity: usize,
+    is_recorded: bool,
+) -> (Link, Planner, mpsc::Receiver<Receipt>) {
+    let blank = || Reading { state: State::zeroed(robot.description()), request: None };
+    let (readings, reading_receiver) = queue(capacity, blank);
     let (answer_sender, answers) = RingBuffer::new(ANSWERS);
     let (spent, spent_receiver) = RingBuffer::new(ANSWERS);
+    let (receipts, receipt_receiver) = mpsc::channel();
+    let viewer = Viewer {
+        max_age: robot.description().thresholds.camera_age,
+        cameras: robot.cameras(),
+        is_recorded,
+        epoch: None,
+        asked: Time::ZERO,
+        stale: None,
+        frames: Vec::new(),
+    };
     let planner = Planner {
         readings: reading_receiver,
         answers: answer_sender,
         spent: spent_receiver,
-        cameras: robot.cameras(),
-        state,
-        has_failed: false,
+        receipts,
+        viewer,
+        panic: None,
     };
-    (Link { readings, answers, spent, asked: Time::ZERO }, planner)
+    (Link { readings, answers, spent, asked: Time::ZERO }, planner, receipt_receiver)
 }
 
-/// A plan, or why there will be none.
-pub type Answer = Result<Plan, String>;
+/// What the log is told about an answer, before the loop gets it.
+pub struct Receipt {
+    pub requested: Time,
+    pub planned: Option<Planned>,
+    /// What the source said when it failed.
+    pub failure: Option<String>,
+}
 
-/// The header of a tick's state.
 struct Reading {
-    time: Time,
-    /// The delay to plan for, if the tick asks for a plan.
-    request: Option<usize>,
+    state: State,
+    /// The tick's time and the delay to plan for, if the tick asks for a plan.
+    request: Option<(Time, usize)>,
 }
 
 /// The control loop's end.
 pub struct Link {
     readings: Sender<Reading>,
     answers: Consumer<Answer>,
-    spent: Producer<Plan>,
+    spent: Producer<Answer>,
     asked: Time,
 }
 
 impl Link {
-    /// Passes on a tick's state, and its request if it made one.
-    pub fn send(&mut self, now: Time, state: &State, request: Option<usize>) -> Result<(), Full> {
+    /// Passes on a tick's state, and its request if it made one. A source that hangs misses states
+    /// once the queue is full, but a lost request is a fault.
+    pub fn send(&mut self, now: Time, state: &State, request: Option<usize>) -> Result<(), Fault> {
         if request.is_some() {
             self.asked = now;
         }
-        self.readings.send(Reading { time: state.time, request }, &[&state.joints, &state.tactile])
+        let sent = self.readings.send(|reading| {
+            reading.state.copy_from(state);
+            reading.request = request.map(|delay_steps| (now, delay_steps));
+        });
+        if sent.is_err() && request.is_some() { Err(Fault::SourceBacklog) } else { Ok(()) }
     }
 
     /// When the last request was made.
@@ -69,19 +96,13 @@ impl Link {
 
     /// The answer, if there is one and `charged` has passed since its request.
     pub fn receive(&mut self, now: Time, charged: Duration) -> Option<Answer> {
-        let waited = now.elapsed().saturating_sub(self.asked.elapsed());
-        if waited + ROUNDING >= charged { self.answers.pop().ok() } else { None }
+        if now.since(self.asked) + ROUNDING >= charged { self.answers.pop().ok() } else { None }
     }
 
-    /// The reason for a failure that the loop ended too early to see.
-    pub fn unseen_failure(&mut self) -> Option<String> {
-        std::iter::from_fn(|| self.answers.pop().ok()).find_map(Result::err)
-    }
-
-    /// Has a plan freed on the source's thread.
-    pub fn dispose(&mut self, plan: Plan) {
+    /// Has an answer freed on the source's thread.
+    pub fn dispose(&mut self, answer: Answer) {
         // There is room: the planner empties the queue before it makes another plan.
-        let _ = self.spent.push(plan);
+        let _ = self.spent.push(answer);
     }
 }
 
@@ -89,58 +110,108 @@ impl Link {
 pub struct Planner {
     readings: Receiver<Reading>,
     answers: Producer<Answer>,
-    spent: Consumer<Plan>,
-    cameras: Box<dyn Cameras>,
-    state: State,
-    has_failed: bool,
+    spent: Consumer<Answer>,
+    receipts: mpsc::Sender<Receipt>,
+    viewer: Viewer,
+    /// A source that has panicked is never called again, so its broken state is not seen.
+    panic: Option<String>,
 }
 
 impl Planner {
+    /// Has frames stamped by a clock that runs on while the source works.
+    pub fn follow(&mut self, epoch: Epoch) {
+        self.viewer.epoch = Some(epoch);
+    }
+
     /// Shows `source` every state that is waiting, and answers the requests among them.
     pub fn serve(&mut self, source: &mut dyn Source) {
-        while let Some((Reading { time, request }, row)) = self.readings.receive() {
-            if self.has_failed {
-                continue;
-            }
-            let (joints, tactile) = row.split_at(self.state.joints.len());
-            self.state.time = time;
-            self.state.joints.copy_from_slice(joints);
-            self.state.tactile.copy_from_slice(tactile);
-            while self.spent.pop().is_ok() {}
+        let Self { readings, answers, spent, receipts, viewer, panic } = self;
+        let mut serve = |Reading { state, request }: &mut Reading| {
+            while spent.pop().is_ok() {}
+            let _ = guarded(panic, || source.observe(state));
+            let Some((requested, delay_steps)) = *request else { return };
 
-            let (state, cameras) = (&self.state, &mut *self.cameras);
-            let answer = guarded(|| {
-                source.observe(state);
-                let plan = |delay_steps| source.plan(Request { state, cameras, delay_steps });
-                request.map(plan).transpose()
+            viewer.asked = requested;
+            let request = Request { state, cameras: viewer, delay_steps };
+            let plan = guarded(panic, || source.plan(request)).and_then(|it| it.map_err(in_words));
+            let (answer, failure) = match (viewer.stale.take(), plan) {
+                (Some(stale), _) => (Err(stale), None),
+                (None, Ok(plan)) => (Ok(plan), None),
+                (None, Err(failure)) => (Err(Fault::Source), Some(failure)),
+            };
+            let planned = viewer.is_recorded.then(|| Planned {
+                insight: guarded(panic, || source.insight()).unwrap_or_default(),
+                frames: std::mem::take(&mut viewer.frames),
+                ..Planned::new(requested, &answer)
             });
-            if let Some(answer) = answer.transpose() {
-                self.has_failed = answer.is_err();
-                self.answers.push(answer).expect("one request is open at a time");
-            }
+            // Nobody listens to a source that was given up on.
+            let _ = receipts.send(Receipt { requested, planned, failure });
+            answers.push(answer).expect("one request is open at a time");
+        };
+        while readings.receive(&mut serve).is_some() {}
+    }
+}
+
+/// The robot's cameras as a source gets them: no stale frame passes, and the rest are noted.
+struct Viewer {
+    cameras: Box<dyn Cameras>,
+    max_age: f64,
+    is_recorded: bool,
+    epoch: Option<Epoch>,
+    asked: Time,
+    stale: Option<Fault>,
+    frames: Vec<Capture>,
+}
+
+impl Viewer {
+    fn admit(&mut self, camera: usize, frame: &Frame) -> Result<(), SourceError> {
+        if frame.age.as_secs_f64() > self.max_age {
+            self.stale = Some(Fault::Stale { part: Part::Camera(camera), age: frame.age });
+            return Err("the frame is stale".into());
+        }
+        if self.is_recorded {
+            let now = self.epoch.as_ref().map_or(self.asked.elapsed(), Epoch::elapsed);
+            let captured_ns = now.as_nanos() as i64 - frame.age.as_nanos() as i64;
+            let picture = Picture::thinned(&frame.image, Picture::MAX_SIDE);
+            self.frames.push(Capture { camera, captured_ns, picture });
+        }
+        Ok(())
+    }
+}
+
+impl Cameras for Viewer {
+    fn frame(&mut self, camera: usize) -> Result<Frame, SourceError> {
+        let frame = self.cameras.frame(camera)?;
+        self.admit(camera, &frame)?;
+        Ok(frame)
+    }
+
+    fn frames(
+        &mut self,
+        cameras: &[usize],
+        side: Option<usize>,
+    ) -> Result<Vec<Frame>, SourceError> {
+        let frames = self.cameras.frames(cameras, side)?;
+        cameras.iter().zip(&frames).try_for_each(|(&camera, frame)| self.admit(camera, frame))?;
+        Ok(frames)
+    }
+}
+
+fn guarded<T>(panic: &mut Option<String>, call: impl FnOnce() -> T) -> Result<T, String> {
+    match panic {
+        Some(message) => Err(message.clone()),
+        None => caught(call).map_err(|it| panic.insert(format!("it panicked: {it}")).clone()),
+    }
+}
+
+/// An error with its causes.
+fn in_words(error: SourceError) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+        let cause = cause.to_string();
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
         }
     }
-}
-
-/// Turns an error with its causes, or a panic, into words.
-fn guarded<T>(call: impl FnOnce() -> Result<T, SourceError>) -> Result<T, String> {
-    // A source that has panicked is never called again, so its broken state is not seen.
-    match catch_unwind(AssertUnwindSafe(call)) {
-        Ok(result) => result.map_err(|error| {
-            let mut text = error.to_string();
-            for cause in std::iter::successors(error.source(), |cause| cause.source()) {
-                let cause = cause.to_string();
-                if !text.contains(&cause) {
-                    text = format!("{text}: {cause}");
-                }
-            }
-            text
-        }),
-        Err(panic) => Err(format!("it panicked: {}", panic_message(&*panic))),
-    }
-}
-
-fn panic_message(panic: &(dyn Any + Send)) -> &str {
-    let formatted = || panic.downcast_ref::<String>().map(String::as_str);
-    panic.downcast_ref::<&str>().copied().or_else(formatted).unwrap_or("no message")
+    text
 }

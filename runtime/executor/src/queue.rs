@@ -1,48 +1,51 @@
-//! Carries rows of numbers off the control thread without waiting or allocating.
+//! Carries messages off the control thread without waiting or allocating. A fixed set of them
+//! circles between the two ends.
 
 use rtrb::{Consumer, Producer, RingBuffer};
 
-/// A queue for `capacity` messages, each a header and up to `width` numbers.
-pub fn queue<H>(capacity: usize, width: usize) -> (Sender<H>, Receiver<H>) {
-    let (headers, header_reader) = RingBuffer::new(capacity);
-    let (values, value_reader) = RingBuffer::new(capacity * width);
-    let row = Vec::with_capacity(width);
-    (Sender { headers, values }, Receiver { headers: header_reader, values: value_reader, row })
+/// A queue for `capacity` messages, each of which `blank` makes ahead of time.
+pub fn queue<T>(capacity: usize, blank: impl Fn() -> T) -> (Sender<T>, Receiver<T>) {
+    let (filled, to_read) = RingBuffer::new(capacity);
+    let (mut emptied, to_fill) = RingBuffer::new(capacity);
+    while !emptied.is_full() {
+        let _ = emptied.push(Box::new(blank()));
+    }
+    (Sender(End { from: to_fill, to: filled }), Receiver(End { from: to_read, to: emptied }))
 }
 
 /// The queue had no room, and the message was dropped.
 #[derive(Debug)]
 pub struct Full;
 
-pub struct Sender<H> {
-    headers: Producer<(H, usize)>,
-    values: Producer<f64>,
-}
+pub struct Sender<T>(End<T>);
 
-impl<H> Sender<H> {
-    /// Sends a header and a row made of `parts`, either whole or not at all.
-    pub fn send(&mut self, header: H, parts: &[&[f64]]) -> Result<(), Full> {
-        if self.headers.is_full() {
-            return Err(Full);
-        }
-        let length = parts.iter().map(|part| part.len()).sum();
-        let row = self.values.write_chunk_uninit(length).map_err(|_| Full)?;
-        row.fill_from_iter(parts.iter().copied().flatten().copied());
-        self.headers.push((header, length)).map_err(|_| Full)
+impl<T> Sender<T> {
+    /// Has `fill` overwrite an old message, and sends that.
+    pub fn send(&mut self, fill: impl FnOnce(&mut T)) -> Result<(), Full> {
+        self.0.pass(fill).ok_or(Full)
     }
 }
 
-pub struct Receiver<H> {
-    headers: Consumer<(H, usize)>,
-    values: Consumer<f64>,
-    row: Vec<f64>,
+pub struct Receiver<T>(End<T>);
+
+impl<T> Receiver<T> {
+    /// Shows `read` the oldest message, if there is one.
+    pub fn receive<R>(&mut self, read: impl FnOnce(&mut T) -> R) -> Option<R> {
+        self.0.pass(read)
+    }
 }
 
-impl<H> Receiver<H> {
-    pub fn receive(&mut self) -> Option<(H, &[f64])> {
-        let (header, length) = self.headers.pop().ok()?;
-        self.row.clear();
-        self.row.extend(self.values.read_chunk(length).expect("a row is sent before its header"));
-        Some((header, &self.row))
+struct End<T> {
+    from: Consumer<Box<T>>,
+    to: Producer<Box<T>>,
+}
+
+impl<T> End<T> {
+    fn pass<R>(&mut self, work: impl FnOnce(&mut T) -> R) -> Option<R> {
+        let mut message = self.from.pop().ok()?;
+        let result = work(&mut message);
+        // Each ring has room for every message.
+        let _ = self.to.push(message);
+        Some(result)
     }
 }

@@ -1,23 +1,34 @@
-use std::collections::BTreeMap;
 use std::time::Duration;
 
+use origami_control::Mode;
+use origami_record::{Latency, Note};
 use origami_robot::{Outcome, Time};
+
+use crate::Saved;
 
 /// How a run went.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Summary {
-    /// How it ended.
+    /// How it ended. One that was merely cut short has the outcome of its last episode's mark.
     pub outcome: Outcome,
-    /// The cause in words, if the runtime stopped the robot.
+    /// The cause in words, if it ended in a fault.
     pub fault: Option<String>,
+    /// Faults in all, those that were reset included.
+    pub faults: u64,
+    /// The operator's marks, in order.
+    pub marks: Vec<Outcome>,
     /// The time of the last tick.
     pub time: Time,
     /// Ticks in a second.
     pub control_rate_hz: f64,
-    /// Commands sent.
+    /// Ticks of the loop.
     pub ticks: u64,
+    /// Ticks that sent a command: all of them, unless the robot waited for a go or was shadowed.
+    pub commands_sent: u64,
     /// Ticks skipped because the loop woke too late for them.
     pub missed_ticks: u64,
+    /// Messages from the robot that could not be decoded.
+    pub bad_frames: u64,
     /// Chunks that took over, the first included.
     pub replans: u64,
     /// How often a chunk ran out before the next one came, so that the robot had to brake.
@@ -26,36 +37,19 @@ pub struct Summary {
     pub paused: Duration,
     /// From a request to the tick that took its chunk in. `None` if no chunk came.
     pub latency: Option<Latency>,
+    /// How long after its deadlines the loop woke.
+    pub lateness: Option<Latency>,
+    /// Whether the loop had real-time priority.
+    pub had_priority: bool,
     /// The joints that were held at a position limit, the longest first.
     pub held_at_limit: Vec<HeldJoint>,
-    /// What was sent, `[ticks, joints]`, if [`Options::keep_commands`](crate::Options) was set.
+    /// What became of the recording, if one was asked for.
+    pub recording: Option<Saved>,
+    /// What became of the seconds before each fault.
+    pub fault_recordings: Vec<Saved>,
+    /// What was sent, `[commands_sent, joints]`, if [`Options::keep_commands`](crate::Options) was
+    /// set.
     pub commands: Vec<f64>,
-}
-
-/// A distribution of latencies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Latency {
-    /// The median.
-    pub p50: Duration,
-    /// The 99th percentile.
-    pub p99: Duration,
-    /// The worst.
-    pub max: Duration,
-}
-
-impl Latency {
-    /// From how often each latency occurred. `None` if none did.
-    pub fn of(counts: &BTreeMap<Duration, u64>) -> Option<Self> {
-        let total: u64 = counts.values().sum();
-        let percentile = |percent: u64| {
-            let mut seen = 0;
-            counts.iter().find_map(|(&latency, count)| {
-                seen += count;
-                (seen * 100 >= total * percent).then_some(latency)
-            })
-        };
-        Some(Self { p50: percentile(50)?, p99: percentile(99)?, max: percentile(100)? })
-    }
 }
 
 /// A joint whose targets lay beyond its range.
@@ -68,14 +62,22 @@ pub struct HeldJoint {
 }
 
 /// A run so far, for a live display. The counts are those of [`Summary`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub struct Progress {
     pub time: Time,
+    pub mode: Mode,
+    /// The latched fault, or what a starting robot waits for.
+    pub cause: Option<String>,
+    /// Whether commands are going out. A fault can be reset once they have stopped.
+    pub is_sending: bool,
     pub ticks: u64,
     pub missed_ticks: u64,
+    pub bad_frames: u64,
     pub replans: u64,
     pub pauses: u64,
     /// That of the newest chunk.
     pub latency: Option<Duration>,
+    /// What has happened since the last report.
+    pub news: Vec<Note>,
 }

@@ -1,5 +1,5 @@
 use origami_robot::{
-    Chunk, Description, JointOrder, NameError, Plan, Request, Source, SourceError, State,
+    Chunk, Description, Insight, JointOrder, NameError, Plan, Request, Source, SourceError, State,
 };
 
 use crate::{History, Observation, Policy, Resize, Spec};
@@ -10,6 +10,7 @@ pub struct PolicySource {
     joints: JointOrder,
     cameras: Vec<usize>,
     touch: History,
+    insight: Insight,
 }
 
 impl Spec {
@@ -41,7 +42,7 @@ impl PolicySource {
         let spec = policy.spec();
         let (joints, cameras) = spec.fit(robot)?;
         let touch = History::new(spec.touch_frames, spec.rate_hz);
-        Ok(Self { policy, joints, cameras, touch })
+        Ok(Self { policy, joints, cameras, touch, insight: Insight::default() })
     }
 
     /// The policy.
@@ -57,6 +58,17 @@ impl Source for PolicySource {
 
     fn chunk_steps(&self) -> usize {
         self.policy.spec().chunk_steps()
+    }
+
+    fn is_policy(&self) -> bool {
+        true
+    }
+
+    fn demonstrated(&self) -> Option<Vec<[f64; 2]>> {
+        let listed = self.policy.spec().demonstrated.as_ref()?;
+        let mut ranges = listed.clone();
+        self.joints.scatter(listed, &mut ranges);
+        Some(ranges)
     }
 
     fn cameras(&self) -> &[usize] {
@@ -88,7 +100,12 @@ impl Source for PolicySource {
         for (step, actions) in prediction.actions.chunks(chunk.joints).enumerate() {
             self.joints.scatter(actions, chunk.step_mut(step));
         }
+        self.insight.disagreement = prediction.disagreement.into_iter().map(f64::from).collect();
         Ok(Plan::Chunk(chunk))
+    }
+
+    fn insight(&self) -> Insight {
+        self.insight.clone()
     }
 }
 

@@ -1,13 +1,17 @@
+use serde::{Deserialize, Serialize};
+
 use crate::Time;
 
 /// A stretch of planned motion: absolute targets for every joint, at its source's step rate.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Chunk {
     /// When step 0 is due: the time of the observation it was planned from.
+    #[serde(rename = "start_ns")]
     pub start: Time,
     /// Values in each step, in the order of the robot's description.
     pub joints: usize,
     /// The targets, step after step.
+    #[serde(deserialize_with = "crate::stored::floats")]
     pub targets: Vec<f64>,
     /// The step at which the source would like its next chunk to take over.
     pub replan_steps: usize,

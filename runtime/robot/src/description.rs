@@ -108,7 +108,7 @@ impl JointOrder {
     }
 
     /// Writes values given in the list's order into the robot's `values`.
-    pub fn scatter(&self, listed: &[f64], values: &mut [f64]) {
+    pub fn scatter<T: Copy>(&self, listed: &[T], values: &mut [T]) {
         for (&index, &value) in self.0.iter().zip(listed) {
             values[index] = value;
         }

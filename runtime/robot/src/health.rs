@@ -8,20 +8,24 @@ use crate::{Description, Group};
 ///
 /// A part's age is the time since its own stamp last advanced, on our monotonic clock. A device
 /// that repeats an old sample therefore ages like one that is silent, whatever its own clock says.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Health {
     /// The age of each group's angles and torques, at `group as usize`. Groups that the robot does
     /// not have are ignored.
+    #[serde(rename = "group_ages_ns", with = "crate::stored::ages")]
     pub group_ages: [Duration; Group::ALL.len()],
     /// The age of each fingertip's reading.
+    #[serde(rename = "fingertip_ages_ns", with = "crate::stored::ages")]
     pub fingertip_ages: Vec<Duration>,
     /// The age of each camera's newest frame.
+    #[serde(rename = "camera_ages_ns", with = "crate::stored::ages")]
     pub camera_ages: Vec<Duration>,
     /// Messages that could not be decoded.
     pub bad_frames: BadFrames,
     /// The emergency stop, which software only observes.
     pub emergency_stop: EmergencyStop,
     /// What a device reports. A driver repeats it for as long as it stands.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub fault: Option<DeviceFault>,
 }
 
@@ -100,12 +104,13 @@ pub enum EmergencyStop {
 }
 
 /// A device's own reason why it cannot be driven. Warnings are not faults.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DeviceFault {
     /// The part that it concerns, unless that is the whole robot.
     pub group: Option<Group>,
     /// The device's own code, or 0 if there is none.
     pub code: u32,
-    /// What it means, such as "a motor is too hot".
+    /// What it means, such as "a motor is too hot". No decision depends on it.
+    #[serde(skip_deserializing)]
     pub meaning: &'static str,
 }

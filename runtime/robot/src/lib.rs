@@ -11,6 +11,7 @@ mod image;
 mod north;
 mod ports;
 mod state;
+pub mod stored;
 mod thresholds;
 mod time;
 
@@ -19,7 +20,7 @@ pub use description::{Description, Joint, JointOrder, Limits, NameError};
 pub use group::{Group, Groups, UnknownGroup};
 pub use health::{BadFrames, DeviceFault, EmergencyStop, Health};
 pub use image::{Image, ImageError, PixelFormat};
-pub use ports::{Cameras, Frame, Outcome, Plan, Request, Robot, Source, SourceError};
+pub use ports::{Cameras, Frame, Insight, Outcome, Plan, Request, Robot, Source, SourceError};
 pub use state::{FINGERTIP_AXES, State};
 pub use thresholds::Thresholds;
 pub use time::Time;

@@ -34,6 +34,12 @@ pub trait Robot: Send {
     /// theirs. One that still stands is reported again, and keeps the robot from being ready.
     fn reset(&mut self) {}
 
+    /// Whether it has no clock of its own, so that it can run in virtual time even if its
+    /// description says that it is hardware.
+    fn is_simulated(&self) -> bool {
+        false
+    }
+
     /// How the task ended, if it has and the robot can tell.
     fn outcome(&self) -> Option<Outcome> {
         None
@@ -81,6 +87,13 @@ pub enum Outcome {
     Fault,
 }
 
+impl Outcome {
+    /// Its name in messages and in JSON.
+    pub fn name(self) -> &'static str {
+        ["success", "failure", "timeout", "fault"][self as usize]
+    }
+}
+
 /// Anything that plans motion: a policy, a file of actions, the simulator's teacher.
 ///
 /// It runs beside the control loop, so it may block and allocate.
@@ -90,6 +103,17 @@ pub trait Source: Send {
 
     /// Steps in every chunk.
     fn chunk_steps(&self) -> usize;
+
+    /// Whether it is a learned policy. Before a policy moves hardware, a few of its chunks are
+    /// timed and thrown away, and it is then kept to what was [`demonstrated`](Self::demonstrated).
+    fn is_policy(&self) -> bool {
+        false
+    }
+
+    /// For each joint, the lowest and highest angle in a policy's demonstrations, if known.
+    fn demonstrated(&self) -> Option<Vec<[f64; 2]>> {
+        None
+    }
 
     /// The cameras that it looks through, by their index in the description. These must be fresh.
     fn cameras(&self) -> &[usize] {
@@ -106,6 +130,22 @@ pub trait Source: Send {
 
     /// Plans the next chunk.
     fn plan(&mut self, request: Request<'_>) -> Result<Plan, SourceError>;
+
+    /// How the last chunk came about, for the recording.
+    fn insight(&self) -> Insight {
+        Insight::default()
+    }
+}
+
+/// How a policy arrived at a chunk. Lists that do not apply are empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Insight {
+    /// For each step, how far the horizons lay apart, in normalised units.
+    #[serde(deserialize_with = "crate::stored::floats")]
+    pub disagreement: Vec<f64>,
+    /// `[steps, horizons]`: each horizon's weight in the fusion.
+    #[serde(deserialize_with = "crate::stored::floats")]
+    pub gates: Vec<f64>,
 }
 
 /// What a [`Source`] plans from.
@@ -119,7 +159,8 @@ pub struct Request<'a> {
 }
 
 /// A [`Source`]'s answer.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Plan {
     /// Motion to follow.
     Chunk(Chunk),

@@ -1,18 +1,24 @@
+use serde::{Deserialize, Serialize};
+
 use crate::{Description, Health, Time};
 
 /// Values that one fingertip reports: fx, fy, fz, tx, ty, tz.
 pub const FINGERTIP_AXES: usize = 6;
 
 /// One reading of the joints and fingertips, in the order of the robot's [`Description`].
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct State {
     /// When it was read. Each part was measured its age before that.
+    #[serde(rename = "time_ns")]
     pub time: Time,
     /// Measured joint angles.
+    #[serde(deserialize_with = "crate::stored::floats")]
     pub joints: Vec<f64>,
     /// Measured joint torques; zero where a joint reports none.
+    #[serde(deserialize_with = "crate::stored::floats")]
     pub torques: Vec<f64>,
     /// [`FINGERTIP_AXES`] values for each fingertip.
+    #[serde(deserialize_with = "crate::stored::floats")]
     pub tactile: Vec<f64>,
     /// How far all this can be trusted.
     pub health: Health,
@@ -28,6 +34,20 @@ impl State {
             tactile: vec![0.0; robot.fingertips.len() * FINGERTIP_AXES],
             health: Health::silent(robot),
         }
+    }
+
+    /// The size of the force on each fingertip.
+    pub fn forces(&self) -> impl Iterator<Item = f64> {
+        let squares = |reading: &[f64]| reading[..3].iter().map(|axis| axis * axis).sum::<f64>();
+        self.tactile.chunks_exact(FINGERTIP_AXES).map(move |reading| squares(reading).sqrt())
+    }
+
+    /// Whether this has the size of a reading of `robot`.
+    pub fn fits(&self, robot: &Description) -> bool {
+        [self.joints.len(), self.torques.len()] == [robot.joints.len(); 2]
+            && self.tactile.len() == robot.fingertips.len() * FINGERTIP_AXES
+            && self.health.fingertip_ages.len() == robot.fingertips.len()
+            && self.health.camera_ages.len() == robot.cameras.len()
     }
 
     /// Copies a reading of the same robot without allocating.

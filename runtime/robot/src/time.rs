@@ -1,9 +1,13 @@
 use std::ops::{Add, AddAssign};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 /// An instant on a run's monotonic clock, which may be virtual. Zero is the start of the run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Time(Duration);
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct Time(#[serde(with = "crate::stored::nanos")] Duration);
 
 impl Time {
     /// The start of the run.
@@ -22,6 +26,11 @@ impl Time {
     /// Seconds since the start.
     pub fn seconds(self) -> f64 {
         self.0.as_secs_f64()
+    }
+
+    /// How long after `earlier` this is, or zero if it is not after it.
+    pub fn since(self, earlier: Self) -> Duration {
+        self.0.saturating_sub(earlier.0)
     }
 
     /// Seconds since `other`; negative if `other` is later.

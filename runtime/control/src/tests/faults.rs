@@ -1,7 +1,7 @@
 use origami_robot::{Chunk, Description};
 
 use super::rig::{CONFIG, Rig};
-use crate::{Config, ConfigError, Controller, Ending, Event};
+use crate::{Config, ConfigError, Controller, Ending, Event, Supervision};
 
 const NOT_FINITE: [f64; 3] = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY];
 
@@ -87,11 +87,15 @@ fn a_fault_while_braking_replaces_the_ending() {
 #[test]
 fn unusable_limits_and_sizes_are_refused() {
     let mut robot = Description::north();
-    let refusal = |robot: &_, config| Controller::new(robot, config).unwrap_err();
+    let refusal =
+        |robot: &_, config| Controller::new(robot, config, &Supervision::default()).unwrap_err();
     assert_eq!(refusal(&robot, Config { chunk_steps: 3, ..CONFIG }), ConfigError::ChunkSteps(3));
     assert_eq!(refusal(&robot, Config { step_rate_hz: 0.0, ..CONFIG }), ConfigError::StepRate(0.0));
     robot.joints[64].limits.jerk = f64::NAN;
     assert!(refusal(&robot, CONFIG).to_string().starts_with("joint `neck_joint_2` needs"));
+    robot = Description::north();
+    robot.thresholds.joint_age = f64::NAN;
+    assert!(refusal(&robot, CONFIG).to_string().starts_with("the threshold `joint_age` is NaN"));
     robot.joints.clear();
     assert_eq!(refusal(&robot, CONFIG), ConfigError::NoJoints("north".into()));
 }

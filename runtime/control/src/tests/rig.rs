@@ -6,7 +6,7 @@ use origami_robot::{Chunk, Description, Plan, State, Time};
 
 use super::allocations::allocator_calls;
 use super::checker::{assert_safe_and_stopped, column};
-use crate::{Config, Controller, Ending, Event, Inputs};
+use crate::{Answer, Config, Controller, Ending, Event, Inputs, Supervision};
 
 pub const CONFIG: Config = Config {
     control_rate_hz: 60.0,
@@ -30,7 +30,7 @@ pub struct Rig {
     pub slot: u64,
     controller: Controller,
     requests: usize,
-    on_its_way: Option<(f64, Plan)>,
+    on_its_way: Option<(f64, Answer)>,
 }
 
 impl Rig {
@@ -44,9 +44,13 @@ impl Rig {
     }
 
     pub fn of(robot: Description, config: Config) -> Self {
+        let mut robot = robot.simulated();
+        robot.thresholds.stall = 5.0;
+        let mut state = State::zeroed(&robot);
+        state.health.refresh();
         Self {
-            controller: Controller::new(&robot, config).unwrap(),
-            state: State::zeroed(&robot),
+            controller: Controller::new(&robot, config, &Supervision::default()).unwrap(),
+            state,
             latency: Box::new(|_| 0.1),
             target: Box::new(|_, time, _| 0.2 * (2.0 * time).sin()),
             edit: Box::new(|_| {}),
@@ -92,7 +96,8 @@ impl Rig {
         let answer = arrived.as_mut().map(|(_, plan)| plan);
 
         let calls = allocator_calls();
-        let tick = self.controller.tick(now, Inputs { state: &self.state, answer, stop });
+        let tick =
+            self.controller.tick(now, Inputs { state: &self.state, answer, order: None, stop });
         assert_eq!(allocator_calls(), calls, "a tick used the allocator: {:?}", tick.events);
 
         self.state.joints.copy_from_slice(tick.command.unwrap());
@@ -142,7 +147,7 @@ impl Rig {
         }
         (self.edit)(&mut chunk);
         let due = start.seconds() + (self.latency)(self.requests);
-        self.on_its_way = Some((due, Plan::Chunk(chunk)));
+        self.on_its_way = Some((due, Ok(Plan::Chunk(chunk))));
         self.requests += 1;
     }
 }

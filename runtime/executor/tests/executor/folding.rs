@@ -12,7 +12,7 @@ use rand_distr::{Distribution, Normal};
 
 use crate::checker::{column, differences};
 use crate::mocks::{JOINTS, MockRobot, STEP_RATE_HZ, STEPS, scripted};
-use crate::recordings::play;
+use crate::playback::play;
 
 const REPLAN_STEPS: usize = 10;
 /// The default virtual latency, 100 ms.

@@ -6,6 +6,6 @@ mod allocations;
 mod checker;
 mod folding;
 mod mocks;
+mod playback;
 mod real_time;
-mod recordings;
 mod virtual_time;

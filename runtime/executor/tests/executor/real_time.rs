@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use origami_executor::{Options, Recording, run_real_time};
+use origami_executor::{Options, Playback, run_real_time};
 use origami_robot::{Description, Outcome, Plan, Source};
 
 use crate::allocations::allocator_calls;
@@ -112,7 +112,7 @@ fn the_progress_callback_runs_on_the_callers_thread_and_can_stop_the_run() {
 #[test]
 fn a_primed_recording_gives_the_commands_of_virtual_time() {
     let rows = (0..10).flat_map(|row| centre().into_iter().map(move |at| at + 0.002 * row as f64));
-    let mut recording = Recording::new(&Description::north(), rows.collect()).unwrap();
+    let mut recording = Playback::new(&Description::north(), rows.collect()).unwrap();
     let options = Options { prime: true, control_rate_hz: Some(30.0), ..Options::default() };
     let live = MockRobot::centred().run_live(recording.clone(), options.clone());
     let simulated = MockRobot::centred().run(&mut recording, options);

@@ -79,7 +79,7 @@ fn a_source_error_is_a_fault_with_its_cause() {
 fn a_first_reading_that_is_not_finite_sends_nothing() {
     let mut robot = MockRobot::at(&[f64::NAN; 65]);
     let summary = run_virtual(&mut robot, &mut swaying(), &seconds(1.0), |_| {}).unwrap();
-    assert_eq!(summary.ticks, 0);
+    assert_eq!(summary.commands_sent, 0);
     assert_eq!(summary.fault.unwrap(), "the reading of joint `left_arm_joint_1` is not finite");
 }
 

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use origami_executor::{Options, Recording, Summary};
+use origami_executor::{Options, Playback, Summary};
 use origami_robot::{Description, Outcome};
 
 use crate::checker::column;
@@ -8,7 +8,7 @@ use crate::mocks::{JOINTS, MockRobot, centre};
 
 /// Plays `rows` on a robot that starts at the first of them.
 pub fn play(rows: &[f64], options: Options) -> Summary {
-    let mut recording = Recording::new(&Description::north(), rows.into()).unwrap();
+    let mut recording = Playback::new(&Description::north(), rows.into()).unwrap();
     let summary =
         MockRobot::at(&rows[..JOINTS]).run(&mut recording, Options { prime: true, ..options });
     assert_eq!((summary.outcome, summary.pauses), (Outcome::Success, 0));
@@ -65,7 +65,7 @@ fn a_recording_that_starts_outside_the_range_comes_inside() {
 
 #[test]
 fn unplayable_recordings_are_refused() {
-    let refusal = |rows| Recording::new(&Description::north(), rows).unwrap_err().to_string();
+    let refusal = |rows| Playback::new(&Description::north(), rows).unwrap_err().to_string();
     assert_eq!(refusal(vec![]), "the recording has no rows");
     assert_eq!(refusal(vec![0.0; 64]), "the recording's 64 values are not whole rows of 65 joints");
     let mut rows = waving(5);

@@ -1,0 +1,91 @@
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use origami_control::{Mode, Order};
+
+use crate::Progress;
+
+/// How long an order waits for the loop before it is withdrawn.
+const PATIENCE: Duration = Duration::from_secs(3);
+const NO_ORDER: u8 = 0;
+
+/// The operator's end of a run, for any number of threads.
+#[derive(Clone, Debug, Default)]
+pub struct Console(Arc<Shared>);
+
+#[derive(Debug, Default)]
+struct Shared {
+    /// All that the control thread touches.
+    pending: AtomicU8,
+    /// Held while an order is on its way, so that each verdict has one owner.
+    turn: Mutex<()>,
+    board: Mutex<Board>,
+    posted: Condvar,
+}
+
+#[derive(Debug, Default)]
+struct Board {
+    progress: Progress,
+    /// The order that somebody waits to hear about, and what became of it.
+    asked: Option<Order>,
+    verdict: Option<Verdict>,
+}
+
+pub type Verdict = Result<(), OrderError>;
+
+/// Why an order was not carried out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum OrderError {
+    #[error("{}", order.refusal(*mode))]
+    Refused { order: Order, mode: Mode },
+    #[error("the control loop did not answer")]
+    Unheard,
+}
+
+impl Console {
+    /// Gives the next tick an order, in place of one that it has yet to take. This does not wait,
+    /// so the progress callback may call it.
+    pub fn send(&self, order: Order) {
+        self.0.pending.store(order as u8 + 1, Ordering::Relaxed);
+    }
+
+    /// Gives an order and waits to hear whether it was carried out.
+    pub fn ask(&self, order: Order) -> Result<(), OrderError> {
+        let _turn = lock(&self.0.turn);
+        let mut board = lock(&self.0.board);
+        (board.asked, board.verdict) = (Some(order), None);
+        self.send(order);
+        let waited = self.0.posted.wait_timeout_while(board, PATIENCE, |it| it.verdict.is_none());
+        waited.unwrap_or_else(PoisonError::into_inner).0.verdict.unwrap_or_else(|| {
+            // A go must not lie in wait for a loop that starts later.
+            self.take();
+            Err(OrderError::Unheard)
+        })
+    }
+
+    /// The run as of its last progress report.
+    pub fn progress(&self) -> Progress {
+        lock(&self.0.board).progress.clone()
+    }
+
+    pub(crate) fn take(&self) -> Option<Order> {
+        let index = self.0.pending.swap(NO_ORDER, Ordering::Relaxed).checked_sub(1)?;
+        Some(Order::ALL[usize::from(index)])
+    }
+
+    pub(crate) fn post(&self, progress: &Progress, verdicts: &[(Order, Verdict)]) {
+        let mut board = lock(&self.0.board);
+        board.progress.clone_from(progress);
+        if let Some(&(_, verdict)) = verdicts.iter().rfind(|it| Some(it.0) == board.asked) {
+            board.verdict = Some(verdict);
+            self.0.posted.notify_all();
+        }
+    }
+}
+
+/// Nothing behind these locks can be left half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
