@@ -1,0 +1,118 @@
+//! Choosing a robot, and printing and checking descriptions.
+
+use std::convert::Infallible;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use clap::Args;
+use origami_emulator::Layout;
+use origami_link::Access;
+use origami_robot::{Description, Group, Robot};
+use origami_setup::{DeviceError, RobotFile, built_in_robot};
+use origami_sim::Simulator;
+use serde_json::json;
+
+use crate::drive::DriveOptions;
+use crate::report::{Failure, Report};
+
+#[derive(Clone)]
+pub enum RobotChoice {
+    Sim,
+    File(PathBuf),
+}
+
+impl FromStr for RobotChoice {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        Ok(if text.eq_ignore_ascii_case("sim") { Self::Sim } else { Self::File(text.into()) })
+    }
+}
+
+/// A robot that is open.
+pub struct Opened {
+    pub robot: Box<dyn Robot>,
+    /// Follows the creases pressed, where there is a simulated bench.
+    pub creases: Option<Box<dyn Fn() -> usize>>,
+}
+
+impl RobotChoice {
+    /// Contacts nothing.
+    pub fn description(&self) -> Result<Description, Failure> {
+        match self {
+            Self::Sim => Ok(Description::north()),
+            Self::File(path) => Ok(load(path)?.description),
+        }
+    }
+
+    pub fn open(
+        &self,
+        drive: &DriveOptions,
+        simulator: impl FnOnce() -> Simulator,
+    ) -> Result<Opened, Failure> {
+        let Self::File(path) = self else {
+            let simulator = simulator();
+            let progress = simulator.progress();
+            let robot = Box::new(drive.rehearsal.stage(simulator));
+            return Ok(Opened { robot, creases: Some(Box::new(move || progress.creases_done())) });
+        };
+        let mut file = load(path)?;
+        drive.check_outputs(path)?;
+        if drive.virtual_time {
+            return Err(Failure::refused("--virtual-time needs `--robot sim`"));
+        }
+        drive.rehearsal.apply(&mut file.description)?;
+        let robot = file.open(&Access { may_send: !drive.shadow, ..Access::default() })?;
+        let creases = robot.creases().map(|creases| Box::new(creases) as _);
+        Ok(Opened { robot: Box::new(robot), creases })
+    }
+}
+
+pub fn load(path: &Path) -> Result<RobotFile, Failure> {
+    if !path.exists() {
+        let cause = "no such robot; give a description such as `origami describe north` prints";
+        return Err(Failure::refused_file(path, cause));
+    }
+    RobotFile::load(path).map_err(|error| Failure::refused_file(path, error))
+}
+
+impl From<DeviceError> for Failure {
+    fn from(error: DeviceError) -> Self {
+        Self::failed(error)
+    }
+}
+
+#[derive(Args)]
+pub struct Describe {
+    /// north, north-hands or hand prints a description to edit; a file is checked and summed up
+    #[arg(value_name = "NAME|FILE.toml")]
+    robot: String,
+}
+
+impl Describe {
+    pub fn execute(self) -> Result<Report, Failure> {
+        let path = Path::new(&self.robot);
+        match self.robot.parse::<Layout>() {
+            Ok(layout) => {
+                let text = built_in_robot(layout);
+                let lines = text.lines().map(String::from).collect();
+                Ok(Report { lines, ..Report::new(json!({ "toml": text })) })
+            }
+            Err(names) if !path.exists() => {
+                Err(Failure::refused_file(path, format!("there is no such file, and {names}")))
+            }
+            Err(_) => Ok(summarise(&load(path)?.description)),
+        }
+    }
+}
+
+fn summarise(robot: &Description) -> Report {
+    let mut report = Report::new(json!(robot));
+    let kind = if robot.hardware { "hardware" } else { "emulated" };
+    report.line("robot", format!("{}, {kind}, at {} Hz", robot.name, robot.control_rate_hz));
+    let groups: Vec<_> = robot.groups().iter().map(Group::name).collect();
+    report.line("joints", format!("{}: {}", robot.joints.len(), groups.join(", ")));
+    report.line("fingertips", robot.fingertips.len());
+    report.line("cameras", robot.cameras.join(", "));
+    report
+}

@@ -1,0 +1,305 @@
+//! Reads a description and checks all of it, before any device is contacted.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::net::{IpAddr, SocketAddr, SocketAddrV4};
+use std::ops::{Range, RangeInclusive};
+use std::path::Path;
+
+use origami_force_torque::robotous::DIVISORS;
+use origami_robot::{Description, Group, Groups, Joint};
+use origami_wave::Wanted;
+use origami_wave::wire::{Serial, Side, TouchRequest};
+use toml::Spanned;
+
+use super::schema::{self, Document, Model, Name, Number, PlacedThresholds};
+
+const MAX_BYTES: u64 = 1 << 20;
+const POSITIVE: RangeInclusive<f64> = 1e-6..=1e6;
+
+/// A description that has been checked.
+#[derive(Clone, Debug)]
+pub struct RobotFile {
+    /// The robot. Opening it may narrow its ranges to what the devices report.
+    pub description: Description,
+    /// The control port of the emulator that stands in for the hardware, if one does.
+    pub emulator: Option<SocketAddr>,
+    /// The rig's reference sensor. It is no part of the robot.
+    pub load_cell: Option<origami_force_torque::Settings>,
+    pub(super) north: Option<origami_north::Settings>,
+    pub(super) wave: Option<(SocketAddrV4, Vec<Wanted>)>,
+    /// What each device provides: North first, then the hands.
+    pub(super) shares: Vec<Share>,
+}
+
+/// The parts of the robot that one device provides.
+#[derive(Clone, Debug)]
+pub(super) struct Share {
+    pub groups: Groups,
+    pub sensors: Vec<String>,
+}
+
+/// Why a description is refused.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum DescriptionError {
+    #[error(transparent)]
+    Read(#[from] io::Error),
+    #[error("the file is larger than {MAX_BYTES} bytes, so it is no description")]
+    Oversized,
+    #[error("line {line}: {problem}")]
+    Invalid { line: usize, problem: String },
+}
+
+/// What is wrong, and at which bytes of the file.
+struct Flaw(Range<usize>, String);
+
+fn flaw<T, U>(place: &Spanned<T>, problem: impl Into<String>) -> Result<U, Flaw> {
+    Err(Flaw(place.span(), problem.into()))
+}
+
+impl From<toml::de::Error> for Flaw {
+    fn from(error: toml::de::Error) -> Self {
+        Self(error.span().unwrap_or_default(), error.message().into())
+    }
+}
+
+impl RobotFile {
+    /// Reads and checks a file.
+    pub fn load(path: &Path) -> Result<Self, DescriptionError> {
+        let mut text = String::new();
+        if File::open(path)?.take(MAX_BYTES + 1).read_to_string(&mut text)? as u64 > MAX_BYTES {
+            return Err(DescriptionError::Oversized);
+        }
+        Self::parse(&text)
+    }
+
+    /// Checks a file's text.
+    pub fn parse(text: &str) -> Result<Self, DescriptionError> {
+        Self::check(text).map_err(|Flaw(place, problem)| {
+            let line = 1 + text.bytes().take(place.start).filter(|&byte| byte == b'\n').count();
+            DescriptionError::Invalid { line, problem }
+        })
+    }
+
+    /// The device that provides a group, by its name in [`INJECTIONS`](origami_emulator::INJECTIONS).
+    pub fn device_of(&self, group: Group) -> &'static str {
+        let is_on_bus = self.north.as_ref().is_some_and(|north| north.groups.contains(group));
+        if is_on_bus { "north" } else { group.name() }
+    }
+
+    fn check(text: &str) -> Result<Self, Flaw> {
+        let document: Document = toml::from_str(text)?;
+        for (key, value) in toml::from_str::<PlacedThresholds>(text)?.thresholds {
+            let least = if key == "range_margin" { 0.0 } else { *POSITIVE.start() };
+            number(&Some(value), &key, least..=*POSITIVE.end())?;
+        }
+        let emulator = document.emulator.map(|address| address.ip());
+        let mut roster = Roster::new(*document.model.get_ref());
+        let north = document.north.as_ref().map(|it| check_north(it, emulator, &mut roster));
+        let north = north.transpose()?;
+        let wave = document.wave.as_ref().map(|it| check_wave(it, emulator, &mut roster));
+        let wave = wave.transpose()?;
+        let (mut robot, shares) = roster.close(&document.model)?;
+
+        robot.name = document.name.unwrap_or(robot.name);
+        robot.waives_real_time = document.waive_real_time;
+        let rate = number(&document.control_rate_hz, "control_rate_hz", 1.0..=1000.0)?;
+        robot.control_rate_hz = rate.unwrap_or(robot.control_rate_hz);
+        if emulator.is_some() {
+            robot = robot.simulated();
+        }
+        let stall = robot.thresholds.stall.max(document.thresholds.stall);
+        robot.thresholds = document.thresholds;
+        robot.thresholds.stall = if emulator.is_some() { stall } else { robot.thresholds.stall };
+        let mut changed = Vec::new();
+        for (name, changes) in &document.joint {
+            match robot.joint(name.get_ref()) {
+                None => return flaw(name, format!("the robot has no joint `{}`", name.get_ref())),
+                Some(index) if changed.contains(&index) => {
+                    return flaw(name, format!("`{}` is listed twice", robot.joints[index].name));
+                }
+                Some(index) => {
+                    changed.push(index);
+                    change_joint(&mut robot.joints[index], changes)?;
+                }
+            }
+        }
+        let load_cell = document.load_cell.as_ref().map(check_load_cell).transpose()?;
+        Ok(Self { description: robot, emulator: document.emulator, load_cell, north, wave, shares })
+    }
+}
+
+/// Hands out the model's parts, each to one device.
+struct Roster {
+    robot: Description,
+    taken: Vec<String>,
+    shares: Vec<Share>,
+}
+
+impl Roster {
+    fn new(model: Model) -> Self {
+        let robot = match model {
+            Model::North => origami_north::describe(),
+            Model::LeftHand => origami_wave::describe(Side::Left),
+            Model::RightHand => origami_wave::describe(Side::Right),
+        };
+        Self { robot, taken: Vec::new(), shares: Vec::new() }
+    }
+
+    /// A robot's joint groups, fingertips and cameras.
+    fn names(robot: &Description) -> [Vec<&str>; 3] {
+        let sensors = [&robot.fingertips, &robot.cameras];
+        let [fingertips, cameras] = sensors.map(|it| it.iter().map(String::as_str).collect());
+        [robot.groups().iter().map(Group::name).collect(), fingertips, cameras]
+    }
+
+    fn claim(&mut self, device: &Description, lists: [&[Name]; 3]) -> Result<Groups, Flaw> {
+        let first = self.taken.len();
+        let offers = Self::names(device).into_iter().zip(Self::names(&self.robot));
+        for (list, (mut offered, wanted)) in lists.into_iter().zip(offers) {
+            offered.retain(|name| wanted.contains(name));
+            for entry in list {
+                let name = entry.get_ref();
+                if !offered.contains(&name.as_str()) {
+                    let problem = format!("`{name}` is unknown here; this device has {offered:?}");
+                    return flaw(entry, problem);
+                }
+                if self.taken.contains(name) {
+                    return flaw(entry, format!("`{name}` is listed twice"));
+                }
+                self.taken.push(name.clone());
+            }
+        }
+        let (groups, sensors) = self.taken[first..].split_at(lists[0].len());
+        let groups = groups.iter().filter_map(|name| name.parse::<Group>().ok()).collect();
+        self.shares.push(Share { groups, sensors: sensors.into() });
+        Ok(groups)
+    }
+
+    /// Every joint needs a device. So does every fingertip unless none has one, since a policy
+    /// knows fingertips by their order. Cameras are optional.
+    fn close(mut self, model: &Spanned<Model>) -> Result<(Description, Vec<Share>), Flaw> {
+        self.robot.cameras.retain(|name| self.taken.contains(name));
+        if !self.robot.fingertips.iter().any(|name| self.taken.contains(name)) {
+            self.robot.fingertips.clear();
+        }
+        let names = Self::names(&self.robot).concat();
+        if let Some(name) = names.iter().find(|&name| !self.taken.iter().any(|it| it == name)) {
+            return flaw(model, format!("this model has `{name}`, but no device lists it"));
+        }
+        Ok((self.robot, self.shares))
+    }
+}
+
+fn check_north(
+    north: &schema::North,
+    emulator: Option<IpAddr>,
+    roster: &mut Roster,
+) -> Result<origami_north::Settings, Flaw> {
+    let endpoint = filled(&north.endpoint)?;
+    let address = endpoint.strip_prefix("tcp/").and_then(|address| address.rsplit_once(':'));
+    let is_whole = |(host, port): &(&str, &str)| {
+        let is_plain = |it: char| it.is_ascii_alphanumeric() || ".-_:[]".contains(it);
+        !host.is_empty() && host.chars().all(is_plain) && port.parse().is_ok_and(|it: u16| it > 0)
+    };
+    let Some((host, _)) = address.filter(is_whole) else {
+        return flaw(&north.endpoint, "an endpoint is written as `tcp/HOST:PORT`");
+    };
+    // An emulator runs without the guards that hardware gets, so hardware must not pass for one.
+    if emulator.is_some_and(|emulator| host.parse() != Ok(emulator)) {
+        return flaw(&north.endpoint, "this is not the emulator; for hardware, remove `emulator`");
+    }
+    let emergency_stop = north.emergency_stop.as_ref().map(filled).transpose()?;
+    let lists = [&north.joints[..], &north.fingertips, &north.cameras];
+    let groups = roster.claim(&origami_north::describe(), lists)?;
+    Ok(origami_north::Settings { endpoint, emergency_stop, groups })
+}
+
+fn check_wave(
+    wave: &schema::Wave,
+    emulator: Option<IpAddr>,
+    roster: &mut Roster,
+) -> Result<(SocketAddrV4, Vec<Wanted>), Flaw> {
+    let mut wanted: Vec<Wanted> = Vec::new();
+    for (side, hand) in [(Side::Left, &wave.left), (Side::Right, &wave.right)] {
+        let Some(hand) = hand else { continue };
+        let Some(serial) = Serial::new(&filled(&hand.serial)?) else {
+            return flaw(&hand.serial, "a serial number has 1 to 16 characters");
+        };
+        if wanted.iter().any(|other| other.serial == serial) {
+            return flaw(&hand.serial, format!("the serial number `{serial}` is listed twice"));
+        }
+        let address = match emulator {
+            None => hand.address,
+            Some(IpAddr::V4(emulator)) if hand.address.is_none_or(|it| it == emulator) => {
+                Some(emulator)
+            }
+            Some(_) => return flaw(&hand.serial, "this hand's address is not the emulator's"),
+        };
+        roster.claim(&origami_wave::describe(side), [&hand.joints, &hand.fingertips, &[]])?;
+        wanted.push(Wanted {
+            serial,
+            side,
+            address,
+            // The vendor's defaults.
+            speed: number(&hand.speed, "speed", 0.01..=1.0)?.unwrap_or(0.5) as f32,
+            current: number(&hand.current, "current", 0.2..=1.0)?.unwrap_or(0.6) as f32,
+            tare_port: hand.tare.then_some(hand.tare_port.unwrap_or(TouchRequest::PORT)),
+        });
+    }
+    Ok((wave.listen, wanted))
+}
+
+fn check_load_cell(cell: &schema::LoadCell) -> Result<origami_force_torque::Settings, Flaw> {
+    let force = number(&cell.force_divisor, "force_divisor", POSITIVE)?.unwrap_or(DIVISORS[0]);
+    let torque = number(&cell.torque_divisor, "torque_divisor", POSITIVE)?.unwrap_or(DIVISORS[1]);
+    let port = filled(&cell.port)?;
+    Ok(origami_force_torque::Settings { maker: cell.maker, port, divisors: [force, torque] })
+}
+
+/// The URDF's range and speed can only be narrowed. The other limits are ours, and can be raised.
+fn change_joint(joint: &mut Joint, changes: &schema::Joint) -> Result<(), Flaw> {
+    let set = |value: &mut f64, change, key, range| {
+        *value = number(change, key, range)?.unwrap_or(*value);
+        Ok::<_, Flaw>(())
+    };
+    let (rated, limits, least) = (joint_range(joint.limits), &mut joint.limits, *POSITIVE.start());
+    set(&mut limits.lower, &changes.lower, "lower", rated)?;
+    let (range, speeds) = (joint_range(*limits), least..=limits.velocity);
+    set(&mut limits.upper, &changes.upper, "upper", range)?;
+    set(&mut limits.velocity, &changes.velocity, "velocity", speeds)?;
+    set(&mut limits.acceleration, &changes.acceleration, "acceleration", POSITIVE)?;
+    set(&mut limits.jerk, &changes.jerk, "jerk", POSITIVE)?;
+    set(
+        &mut joint.max_tracking_error,
+        &changes.max_tracking_error,
+        "max_tracking_error",
+        POSITIVE,
+    )?;
+    joint.max_torque = number(&changes.max_torque, "max_torque", POSITIVE)?.or(joint.max_torque);
+    joint.start = number(&changes.start, "start", joint_range(joint.limits))?;
+    Ok(())
+}
+
+fn joint_range(limits: origami_robot::Limits) -> RangeInclusive<f64> {
+    limits.lower..=limits.upper
+}
+
+fn number(value: &Number, key: &str, range: RangeInclusive<f64>) -> Result<Option<f64>, Flaw> {
+    match value {
+        Some(value) if !range.contains(value.get_ref()) => {
+            let (value_text, least, most) = (value.get_ref(), range.start(), range.end());
+            flaw(value, format!("`{key}` is {value_text}; it must be from {least} to {most}"))
+        }
+        _ => Ok(value.as_ref().map(|value| *value.get_ref())),
+    }
+}
+
+/// Refuses what a built-in description left for its user to fill in.
+fn filled(text: &Name) -> Result<String, Flaw> {
+    match text.get_ref() {
+        gap if gap.contains('<') => flaw(text, format!("fill in `{gap}`; there is no default")),
+        text => Ok(text.clone()),
+    }
+}
