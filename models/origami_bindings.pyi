@@ -4,6 +4,7 @@ Refused input raises ValueError, and a failed check RuntimeError.
 """
 
 from pathlib import Path
+from typing import Literal
 
 BUNDLE_FORMAT: int
 
@@ -14,7 +15,9 @@ class Preprocessor:
     def __init__(self, spec: str) -> None:
         """Takes the text of a bundle's policy.json."""
 
-    def prepare(self, observation: bytes) -> bytes:
+    def prepare(
+        self, observation: bytes, label: Literal["positive", "negative", "none"] = "positive"
+    ) -> bytes:
         """From `origami infer`'s input to `pixels`, `tokens` and, if used, `joints` and `touch`.
 
         `actions` in robot units, if present, come back as a normalised and padded target.
@@ -24,9 +27,17 @@ class Preprocessor:
     def restore_state(self, normalized: list[float]) -> list[float]: ...
     def restore_actions(self, normalized: list[float], joints: list[float]) -> list[float]: ...
 
-class Checker:
+class Policy:
     def __init__(self, bundle: Path, library: Path) -> None:
         """Loads a bundle on the CPU engine, with ONNX Runtime's shared `library`."""
 
+    def set(self, setting: str) -> None:
+        """As `origami`'s `--set`."""
+
+    def infer(self, input: bytes, delay_steps: int) -> list[float]:
+        """The chunk, step after step, in robot units."""
+
+    def commit(self) -> None: ...
+    def reset(self) -> None: ...
     def check(self, reference: bytes, tolerance: float) -> tuple[float, float]:
         """The largest and the RMS distance from the reference's `actions`, normalised."""

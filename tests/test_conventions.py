@@ -9,7 +9,7 @@ import torch
 from safetensors.numpy import load, save
 
 import origami_bindings
-from origami_models.network import Inputs, TouchConfig
+from origami_models.network import Inputs, TouchConfig, sample
 from support import openpi
 from support.checkpoints import (
     NORTH_CAMERAS,
@@ -29,7 +29,7 @@ def expected_actions(config, case, tokens, action_values, cameras=NORTH_CAMERAS,
     pixels = np.stack([openpi.pixels(case[f"image.{name}"], 28, pad=True) for name in cameras])
     inputs = {"pixels": pixels, "tokens": np.array(tokens), **inputs}
     batch = Inputs(**{name: torch.from_numpy(value)[None] for name, value in inputs.items()})
-    chunk = random_network(config).sample(batch, torch.from_numpy(case["noise"])[None])
+    chunk, _ = sample(random_network(config), batch, torch.from_numpy(case["noise"])[None])
     return openpi.restore(chunk[0].numpy(), statistics(action_values, 2))
 
 

@@ -5,9 +5,8 @@ import shutil
 
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
 
-from support.checkpoints import observation, stats_path
+from support.checkpoints import edit_tensors, observation, stats_path
 from support.product import export, infer, origami_json, save_input, try_export
 
 LAYER = "paligemma_with_expert.gemma_expert.model.layers.0"
@@ -30,13 +29,6 @@ def refused(checkpoint, capsys):
         assert set(checkpoint.parent.iterdir()) == before
 
     return check
-
-
-def edit_tensors(checkpoint, edit):
-    tensors = load_file(checkpoint / "model.safetensors")
-    edit(tensors)
-    save_file({k: v.contiguous() for k, v in tensors.items()}, checkpoint / "edited")
-    (checkpoint / "edited").replace(checkpoint / "model.safetensors")
 
 
 def edit_policy(checkpoint, key, value):

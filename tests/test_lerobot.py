@@ -6,7 +6,8 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from lerobot.configs import NormalizationMode
+from lerobot.configs import NormalizationMode, RTCAttentionSchedule
+from lerobot.policies.rtc.configuration_rtc import RTCConfig
 from safetensors.torch import load_file, save_file
 
 from support.checkpoints import observation, real_tokenizer
@@ -22,10 +23,15 @@ def make_peer(tmp_path, **options):
     return Peer(tmp_path, CAMERAS, 6, 6, chunk_size=12, n_action_steps=8, **options)
 
 
-def assert_same_actions(peer, bundle):
+def make_case():
     case = observation([], joints=6, tactile=None, noise=(12, 32))
     for name, size in CAMERAS.items():
         case[f"image.{name}"] = observation([name], size=size)[f"image.{name}"]
+    return case
+
+
+def assert_same_actions(peer, bundle):
+    case = make_case()
     tokens, actions = peer.predict(case, TASK)
     result = infer(bundle, case)
     assert result["tokens"] == tokens
@@ -63,6 +69,30 @@ def test_a_bf16_policy_is_served_with_the_rope_frequencies_that_it_learned(tmp_p
     peer.policy.float()
     peer.policy.model.paligemma_with_expert.precision = torch.float32
     assert_same_actions(peer, bundle)
+
+
+@pytest.mark.parametrize("mode", ["trained", "guided"])
+def test_real_time_chunking_is_lerobots(tmp_path, mode):
+    """Its guided mode has no backward pass either, and is here given the published schedule."""
+    settings = RTCConfig(
+        enabled=True,
+        mode=mode,
+        prefix_attention_schedule=RTCAttentionSchedule.EXP,
+        max_guidance_weight=5,
+    )
+    peer = make_peer(tmp_path, rtc_training_max_delay=4, rtc_config=settings)
+    bundle = export(peer.save(tmp_path / "saved"), tmp_path / "bundle", "--prompt", TASK)
+    case, leftover = make_case(), 2 * torch.rand(1, 7, 6) - 1
+    padded = torch.nn.functional.pad(leftover, (0, 26))
+    _, actions = peer.predict(
+        case, TASK, prev_chunk_left_over=padded, inference_delay=3, execution_horizon=7
+    )
+    case["previous"] = peer.after(leftover)[0].numpy()
+    result = infer(bundle, case, "--delay", 3, "--set", f"chunking.mode={mode}")
+    np.testing.assert_allclose(result["actions"], actions, atol=2e-5, rtol=0)
+    assert not np.allclose(
+        infer(bundle, case, "--set", "chunking.mode=off")["actions"], actions, atol=1e-2
+    )
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,6 @@
 """TensorRT's graphs, as far as they can be checked with no GPU to run them on."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -14,33 +13,24 @@ from tensorrt_rtx_bindings import tensorrt_rtx as trt
 
 import origami_bindings
 from origami_models.checkpoint import open_checkpoint
-from origami_models.network import Inputs, StackConfig, TouchConfig, VisionConfig
-from support.checkpoints import TINY, write_checkpoint
+from origami_models.network import Inputs
 from support.product import export
+from support.whole_policy import PARTS, write_parts
 
-# 8-bit products need sizes that are multiples of 16.
-SMALL = replace(
-    TINY,
-    vision=VisionConfig(width=32, layers=1, heads=2, mlp=48, patch=14, image_size=28),
-    prefix=StackConfig(width=32, heads=2, mlp=64),
-    expert=StackConfig(width=32, heads=2, mlp=48),
-    layers=2,
-    head_size=16,
-    joint_token=65,
-    touch=TouchConfig(10, hidden=16),
-)
 GRAPHS = ["vision", "prefix", "expert"]
 
 
-@pytest.fixture(scope="module")
-def checkpoint(tmp_path_factory):
-    return write_checkpoint(tmp_path_factory.mktemp("trt") / "checkpoint", SMALL, vision_heads=2)
+VARIANTS = [(precision, parts) for precision in ("bf16", "fp8", "int8") for parts in ([], [*PARTS])]
+VARIANTS += [("bf16", [part]) for part in ("history", "mixture", "memory", "chunking")]
 
 
-@pytest.fixture(scope="module", params=["bf16", "fp8", "int8"])
-def bundle(request, checkpoint):
-    folder = checkpoint.with_name(request.param)
-    return export(checkpoint, folder, "--random-weights", precision=request.param)
+@pytest.fixture(scope="module", params=VARIANTS, ids=lambda v: "-".join([v[0], *v[1]]))
+def bundle(request, tmp_path_factory):
+    precision, parts = request.param
+    checkpoint = write_parts(tmp_path_factory.mktemp("tensorrt") / "checkpoint", parts)
+    return export(
+        checkpoint, checkpoint.with_name(precision), "--random-weights", precision=precision
+    )
 
 
 @pytest.mark.parametrize("graph", GRAPHS)
@@ -63,14 +53,20 @@ def test_tensorrt_rtx_builds_an_engine(bundle, graph):
     assert engine.nbytes > 0
 
 
-def test_the_graphs_give_pytorchs_velocities_in_onnxs_reference_evaluator(checkpoint, bundle):
+def test_the_graphs_give_pytorchs_velocities_in_onnxs_reference_evaluator(bundle):
     def run(graph, **feed):
         model = onnx.load(bundle / f"{graph}.tensorrt.onnx")
         onnx.checker.check_model(model, full_check=True)
         evaluator = ReferenceEvaluator(model)
+        # An episode starts at chunk 0, with no change to any memory.
+        for value in model.graph.input:
+            if value.name not in feed:
+                shape = [size.dim_value for size in value.type.tensor_type.shape.dim]
+                feed[value.name] = np.zeros(shape, np.float32)
         return dict(zip(evaluator.output_names, evaluator.run(None, feed), strict=True))
 
-    source, reference = open_checkpoint(checkpoint), (bundle / "reference.safetensors").read_bytes()
+    source = open_checkpoint(bundle.with_name("checkpoint"))
+    reference = (bundle / "reference.safetensors").read_bytes()
     inputs = load(origami_bindings.Preprocessor(source.spec).prepare(reference))
     del inputs["actions"]
     noise = load(reference)["noise"]
@@ -83,18 +79,17 @@ def test_the_graphs_give_pytorchs_velocities_in_onnxs_reference_evaluator(checkp
     prefix = context.cache[0].key.shape[1]
     vocabulary = json.loads(source.spec)["tokens"]["vocabulary"]
     inputs["tokens"] = np.searchsorted(vocabulary, inputs["tokens"])
-    inputs["joints"] = inputs["joints"][None]
+    if "joints" in inputs:
+        inputs["joints"] = inputs["joints"][None]
     pictures = run("vision", pixels=inputs.pop("pixels"))
     cache = run("prefix", positions=np.arange(prefix), **pictures, **inputs)
     steps = context.horizons.step.numpy()
-    output = run(
-        "expert",
-        x=noise,
-        steps=steps,
-        positions=steps + source.network.config.action_position,
-        mask=np.where(context.visible[0, 0, :, None], 0, -1e30).astype(np.float32),
-        flow_step=np.zeros(1, np.int64),
-        **cache,
-    )["output"]
-    error = np.linalg.norm(output[:, :-1] - expected[0].numpy()) / np.linalg.norm(expected)
+    branches, none = context.horizons.branch.numpy(), np.zeros_like(steps)
+    positions = steps + (source.network.config.action_position or prefix)
+    tables = {
+        f"rows.{layer}": np.stack([sources, positions, branches, none, none, branches, none], 1)
+        for layer, sources in enumerate([steps, *[np.arange(len(steps))] * 3])
+    }
+    output = run("expert", x=noise, **tables, **cache)["output"]
+    error = np.linalg.norm(output[:, :65] - expected[0].numpy()) / np.linalg.norm(expected)
     assert error < (0.005 if bundle.name == "bf16" else 0.03)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from .network import Inputs, Network
-from .network.model import Context
+from .network.expert import Context
 
 # What is compiled as one graph. Whole stacks fuse a little more, and take minutes longer.
 type Regions = Literal["layers", "stacks", "none"]

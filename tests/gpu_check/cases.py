@@ -75,7 +75,7 @@ class Case:
 
         bundle._write_network(checkpoint, precision, plan, destination)
         (destination / "policy.json").write_text(checkpoint.spec)
-        chunk, joints = self._exact.chunks[-1], self._frame["joints"].tolist()
+        chunk, joints = self._exact.chunks[-1], self._frame["joints"][-1].tolist()
         actions = torch.tensor(self._preprocessor.restore_actions(chunk.flatten().tolist(), joints))
         answer = {"noise": self._noise, "actions": actions.view(len(chunk), -1)}
         save_file(self._frame | answer, destination / "reference.safetensors")

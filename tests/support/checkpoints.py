@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file, save_file
 
 from origami_models.checkpoint import save_weights
 from origami_models.network import FULL_SIZE, Network, StackConfig, VisionConfig
@@ -31,8 +32,10 @@ def real_tokenizer(name="tokenizer.model"):
 def random_like(name, shape, generator):
     """Values of a trained network's scale. Nothing is left at zero, or it would go untested."""
     values = torch.randn(shape, generator=generator)
-    if len(shape) == 1:
-        is_gain = name.endswith("weight") and "vision" in name
+    if name.endswith("alpha"):
+        return values
+    if len(shape) == 1 or "memory.norm" in name:
+        is_gain = name.endswith("weight") and ("vision" in name or "memory" in name)
         return values * 0.1 + is_gain
     return values * (0.3 if "dense" in name else 1) / np.sqrt(np.prod(shape[1:]))
 
@@ -86,6 +89,13 @@ def write_checkpoint(
     lines = [f"{k} = {json.dumps(v)}\n" for k, v in (defaults | policy).items() if v is not None]
     (folder / "policy.toml").write_text("".join(lines))
     return folder
+
+
+def edit_tensors(checkpoint, edit):
+    tensors = load_file(checkpoint / "model.safetensors")
+    edit(tensors)
+    save_file({k: v.contiguous() for k, v in tensors.items()}, checkpoint / "edited")
+    (checkpoint / "edited").replace(checkpoint / "model.safetensors")
 
 
 def stats_path(folder):

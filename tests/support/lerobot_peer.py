@@ -51,7 +51,7 @@ class Peer:
             part.save_pretrained(folder)
         return folder
 
-    def predict(self, case, task):
+    def predict(self, case, task, **chunking):
         """The tokens and the actions, in robot units, for one of `origami infer`'s inputs."""
         state = np.concatenate([case["joints"], case.get("tactile", [])], dtype=np.float32)
         batch = {"observation.state": torch.from_numpy(state), "task": task}
@@ -59,7 +59,9 @@ class Peer:
             picture = torch.from_numpy(case[key]).permute(2, 0, 1) / 255
             batch[key.replace("image.", "observation.images.")] = picture
         batch = self.before(batch)
-        chunk = self.policy.predict_action_chunk(batch, noise=torch.from_numpy(case["noise"])[None])
+        chunk = self.policy.predict_action_chunk(
+            batch, noise=torch.from_numpy(case["noise"])[None], **chunking
+        )
         present = batch["observation.language.attention_mask"].bool()
         return batch["observation.language.tokens"][present].tolist(), self.after(chunk)[0].numpy()
 

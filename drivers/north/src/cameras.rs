@@ -2,12 +2,12 @@
 
 use std::panic::resume_unwind;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{array, thread};
 
 use bytes::Bytes;
 use origami_link::{Pulse, age, lock};
-use origami_robot::{Cameras, Frame, Image, SourceError};
+use origami_robot::{Cameras, Frame, Image, SourceError, Time, Timeline};
 
 use crate::jpeg::{self, JpegError};
 use crate::schema::{Header, Picture};
@@ -23,20 +23,26 @@ pub const RAW: usize = 5;
 
 const GRID_COLUMNS: usize = FINGERTIPS / 2;
 
-/// The newest picture of one sensor.
+/// The pictures of one sensor: the newest, and as many more as a policy has asked for.
 #[derive(Clone, Default)]
 struct Cell {
     pulse: Pulse,
-    jpeg: Bytes,
+    jpegs: Timeline<Bytes>,
 }
 
 /// The cells of each of [`CAMERAS`].
-pub struct Album([Vec<Cell>; CAMERAS.len()]);
+pub struct Album {
+    cameras: [Vec<Cell>; CAMERAS.len()],
+    opened: Instant,
+}
 
 impl Album {
     pub fn new() -> Self {
         let cells = |camera| if camera < DEFORM { 1 } else { FINGERTIPS };
-        Self(array::from_fn(|camera| vec![Cell::default(); cells(camera)]))
+        Self {
+            cameras: array::from_fn(|camera| vec![Cell::default(); cells(camera)]),
+            opened: Instant::now(),
+        }
     }
 
     /// Keeps a picture if it is new. One without a stamp takes that of the message around it.
@@ -47,15 +53,16 @@ impl Album {
         around: &Header,
         now: Instant,
     ) {
-        let cell = &mut self.0[place.0][place.1];
+        let cell = &mut self.cameras[place.0][place.1];
         let header = if picture.header.time().is_zero() { around } else { &picture.header };
         if !picture.jpeg.is_empty() && cell.pulse.accept(header.time(), now) {
-            cell.jpeg = picture.jpeg.clone();
+            let arrival = now.saturating_duration_since(self.opened);
+            cell.jpegs.push(Time::ZERO + arrival, picture.jpeg.clone());
         }
     }
 
     pub fn advanced(&self, camera: usize) -> Option<Instant> {
-        Pulse::oldest(self.0[camera].iter().map(|cell| &cell.pulse))
+        Pulse::oldest(self.cameras[camera].iter().map(|cell| &cell.pulse))
     }
 }
 
@@ -72,10 +79,35 @@ impl Cameras for Viewer {
         cameras: &[usize],
         side: Option<usize>,
     ) -> Result<Vec<Frame>, SourceError> {
-        let (album, now) = (lock(&self.0), Instant::now());
+        self.look(cameras, Duration::ZERO, side)
+    }
+
+    fn earlier(
+        &mut self,
+        cameras: &[usize],
+        back: Duration,
+        side: Option<usize>,
+    ) -> Result<Vec<Image>, SourceError> {
+        Ok(self.look(cameras, back, side)?.into_iter().map(|frame| frame.image).collect())
+    }
+}
+
+impl Viewer {
+    fn look(
+        &self,
+        cameras: &[usize],
+        back: Duration,
+        side: Option<usize>,
+    ) -> Result<Vec<Frame>, SourceError> {
+        let (mut album, now) = (lock(&self.0), Instant::now());
         let take = |&camera: &usize| {
-            let cells = album.0.get(camera).ok_or(PictureError::Unknown(camera))?;
-            Ok((CAMERAS[camera], age(album.advanced(camera), now), cells.clone()))
+            let cells = album.cameras.get_mut(camera).ok_or(PictureError::Unknown(camera))?;
+            let jpeg = |cell: &mut Cell| {
+                cell.jpegs.reach(back);
+                cell.jpegs.before_newest(back).cloned().unwrap_or_default()
+            };
+            let jpegs: Vec<_> = cells.iter_mut().map(jpeg).collect();
+            Ok((CAMERAS[camera], age(album.advanced(camera), now), jpegs))
         };
         let taken = cameras.iter().map(take).collect::<Result<Vec<_>, PictureError>>()?;
         drop(album);
@@ -93,13 +125,13 @@ impl Cameras for Viewer {
 
 fn develop(
     camera: &'static str,
-    cells: &[Cell],
+    cells: &[Bytes],
     side: Option<usize>,
 ) -> Result<Image, PictureError> {
     let broken = |cause| PictureError::Broken { camera, cause };
-    let decode = |cell: &Cell, side| match cell.jpeg.is_empty() {
+    let decode = |cell: &Bytes, side| match cell.is_empty() {
         true => Err(PictureError::Absent(camera)),
-        false => jpeg::decode(&cell.jpeg, side).map_err(broken),
+        false => jpeg::decode(cell, side).map_err(broken),
     };
     if let [cell] = cells {
         return decode(cell, side);

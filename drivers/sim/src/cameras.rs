@@ -2,10 +2,13 @@
 //!
 //! All look straight down without perspective, which is why no picture gives away a height.
 
+use std::iter::once_with;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use crossbeam_queue::ArrayQueue;
 use nalgebra::{Isometry2, Point2, Vector2, Vector3};
-use origami_robot::{Cameras, Frame, Image, PixelFormat, SourceError};
+use origami_robot::{Cameras, Frame, Image, PixelFormat, SourceError, Time, Timeline};
 
 use crate::hand::{Hand, outward};
 use crate::sheet::{CREASES, HALF_CREASE, HALF_SIDE, Sheet};
@@ -34,27 +37,75 @@ pub struct Scene {
     pub sheet: Option<(Isometry2<f64>, usize)>,
 }
 
-/// The reading end of the simulator's scene.
-pub struct Renderer(pub triple_buffer::Output<Scene>);
+/// Opens the way from the control thread, which shows scenes, to the thread that draws them.
+pub fn studio(first: Scene) -> (Stage, Renderer) {
+    let (newest, shown) = triple_buffer::triple_buffer(&(Time::ZERO, first));
+    let reel = Arc::<Reel>::default();
+    (Stage { newest, reel: Arc::clone(&reel) }, Renderer { shown, reel, past: Timeline::default() })
+}
+
+/// Every tick's scene, from when earlier frames are first asked for.
+type Reel = OnceLock<ArrayQueue<(Time, Scene)>>;
+
+pub struct Stage {
+    newest: triple_buffer::Input<(Time, Scene)>,
+    reel: Arc<Reel>,
+}
+
+impl Stage {
+    pub fn show(&mut self, now: Time, scene: Scene) {
+        self.newest.write((now, scene));
+        self.reel.get().map(|reel| reel.force_push((now, scene)));
+    }
+}
+
+pub struct Renderer {
+    shown: triple_buffer::Output<(Time, Scene)>,
+    reel: Arc<Reel>,
+    past: Timeline<Scene>,
+}
 
 impl Cameras for Renderer {
     fn frame(&mut self, camera: usize) -> Result<Frame, SourceError> {
-        let scene = self.0.read();
+        Ok(Frame { age: Duration::ZERO, image: self.shown.read().1.draw(camera)? })
+    }
+
+    fn earlier(
+        &mut self,
+        cameras: &[usize],
+        back: Duration,
+        _: Option<usize>,
+    ) -> Result<Vec<Image>, SourceError> {
+        // A scene for each millisecond covers the highest control rate.
+        let reel = self.reel.get_or_init(|| ArrayQueue::new(back.as_millis() as usize + 2));
+        self.past.reach(back);
+        for (time, scene) in
+            std::iter::from_fn(|| reel.pop()).chain(once_with(|| *self.shown.read()))
+        {
+            self.past.push(time, scene);
+        }
+        let scene = self.past.before_newest(back).expect("a scene was just added");
+        cameras.iter().map(|&camera| scene.draw(camera)).collect()
+    }
+}
+
+impl Scene {
+    fn draw(&self, camera: usize) -> Result<Image, SourceError> {
         let mut canvas = match camera {
             0 | 1 => Canvas::new(Point2::new(0.03 * outward(camera), 0.0), HEAD_PIXEL),
-            2 | 3 => Canvas::new(scene.hands[camera - 2].position.xy(), WRIST_PIXEL),
+            2 | 3 => Canvas::new(self.hands[camera - 2].position.xy(), WRIST_PIXEL),
             _ => return Err(format!("the simulator has no camera {camera}").into()),
         };
-        if let Some((pose, creases_done)) = scene.sheet {
+        if let Some((pose, creases_done)) = self.sheet {
             canvas.sheet(&pose, creases_done);
         }
-        for (side, hand) in scene.hands.iter().enumerate() {
+        for (side, hand) in self.hands.iter().enumerate() {
             for fingertip in hand.fingertips(side) {
                 canvas.disc(fingertip, 0.005, 0.0, FINGERTIP);
             }
         }
         let bytes = canvas.pixels.iter().flatten().map(|&channel| (channel + 0.5) as u8).collect();
-        Ok(Frame { age: Duration::ZERO, image: Image::new(SIDE, SIDE, PixelFormat::Rgb, bytes)? })
+        Ok(Image::new(SIDE, SIDE, PixelFormat::Rgb, bytes)?)
     }
 }
 

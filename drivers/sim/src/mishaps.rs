@@ -213,4 +213,13 @@ impl Cameras for Freezable {
         let frame = if age.is_zero() { last.insert(fresh) } else { last.get_or_insert(fresh) };
         Ok(Frame { age, image: frame.image.clone() })
     }
+
+    fn earlier(
+        &mut self,
+        cameras: &[usize],
+        back: Duration,
+        side: Option<usize>,
+    ) -> Result<Vec<origami_robot::Image>, SourceError> {
+        self.cameras.earlier(cameras, back, side)
+    }
 }

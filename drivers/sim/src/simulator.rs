@@ -3,7 +3,7 @@
 use origami_robot::{Cameras, Description, Outcome, Robot, State, Time};
 
 use crate::bench::{Bench, Progress};
-use crate::cameras::{Renderer, Scene};
+use crate::cameras::{Scene, Stage, studio};
 use crate::hand::{self, Hand, Limb};
 use crate::servos::{STEP, Servos};
 use crate::sheet::Sheet;
@@ -21,7 +21,7 @@ pub struct Simulator {
     bench: Option<Bench>,
     seed: u64,
     steps: u64,
-    scenes: Option<triple_buffer::Input<Scene>>,
+    scenes: Option<Stage>,
 }
 
 impl Simulator {
@@ -90,9 +90,9 @@ impl Robot for Simulator {
     }
 
     fn cameras(&mut self) -> Box<dyn Cameras> {
-        let (input, output) = triple_buffer::triple_buffer(&self.scene());
-        self.scenes = Some(input);
-        Box::new(Renderer(output))
+        let (stage, renderer) = studio(self.scene());
+        self.scenes = Some(stage);
+        Box::new(renderer)
     }
 
     fn read(&mut self, now: Time, state: &mut State) {
@@ -104,7 +104,7 @@ impl Robot for Simulator {
         state.joints.copy_from_slice(self.servos.angles());
         touch::sense(&loads, self.seed, self.steps, &mut state.tactile);
         if let Some(scenes) = &mut self.scenes {
-            scenes.write(scene);
+            scenes.show(now, scene);
         }
     }
 

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::path::PathBuf;
 
 use origami_onnx::{OnnxEngine, Runtime};
-use origami_policy::{Bundle, Inputs, Observation, Policy, Reference, Spec, Tensors};
+use origami_policy::{Bundle, Inputs, Label, Observation, Reference, Spec, Tensors};
 use origami_robot::{Description, FINGERTIP_AXES};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
@@ -15,7 +15,7 @@ use safetensors::tensor::TensorView;
 #[pymodule]
 fn origami_bindings(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Preprocessor>()?;
-    module.add_class::<Checker>()?;
+    module.add_class::<Policy>()?;
     module.add_function(wrap_pyfunction!(default_joint_names, module)?)?;
     module.add("BUNDLE_FORMAT", Bundle::FORMAT)
 }
@@ -37,21 +37,29 @@ impl Preprocessor {
         Ok(Self(origami_policy::Preprocessor::new(spec)))
     }
 
-    fn prepare(&self, observation: &[u8]) -> PyResult<Vec<u8>> {
+    #[pyo3(signature = (observation, label = "positive"))]
+    fn prepare(&self, observation: &[u8], label: &str) -> PyResult<Vec<u8>> {
+        let label = match label {
+            "positive" => Label::Positive,
+            "negative" => Label::Negative,
+            "none" => Label::None,
+            _ => return Err(refused(format!("`{label}` is not positive, negative or none"))),
+        };
         let spec = self.0.spec();
         let tensors = Tensors::parse(observation).map_err(refused)?;
         let observation = Observation::from_tensors(&tensors, spec).map_err(refused)?;
         let mut inputs = Inputs::default();
         self.0.prepare(&observation, &mut inputs).map_err(refused)?;
+        self.0.write_prompt(&observation, label, &mut inputs);
 
         let tokens: Vec<i64> = inputs.tokens.iter().map(|&token| token.into()).collect();
         let side = spec.image_size;
         let mut arrays = vec![
-            ("pixels", array(Dtype::F32, &[spec.cameras.len(), side, side, 3], &inputs.pixels)),
+            ("pixels", array(Dtype::F32, &[spec.pictures(), side, side, 3], &inputs.pixels)),
             ("tokens", array(Dtype::I64, &[tokens.len()], &tokens)),
         ];
         if spec.joint_token {
-            arrays.push(("joints", array(Dtype::F32, &[spec.joints], &inputs.joints)));
+            arrays.push(("joints", array(Dtype::F32, &[inputs.joints.len()], &inputs.joints)));
         }
         if spec.touch_tokens() > 0 {
             let shape = [spec.touch_tokens(), spec.touch_frames * 2 * FINGERTIP_AXES];
@@ -61,7 +69,7 @@ impl Preprocessor {
         if tensors.shape("actions").is_some() {
             let shape = [spec.chunk_steps(), spec.actions.channels()];
             let actions = tensors.floats("actions", &shape).map_err(refused)?;
-            target = self.0.normalize_actions(&actions, &observation.joints);
+            target = self.0.normalize_actions(&actions, observation.newest_joints(spec));
             arrays.push(("actions", array(Dtype::F32, &[shape[0], spec.action_width], &target)));
         }
         safetensors::serialize(arrays, None).map_err(failed)
@@ -86,16 +94,36 @@ impl Preprocessor {
 }
 
 #[pyclass(unsendable)]
-struct Checker(Policy);
+struct Policy(origami_policy::Policy);
 
 #[pymethods]
-impl Checker {
+impl Policy {
     #[new]
     fn new(bundle: PathBuf, library: PathBuf) -> PyResult<Self> {
         let bundle = Bundle::open(&bundle).map_err(refused)?;
         let runtime = Runtime::load_from(&library).map_err(failed)?;
         let engine = OnnxEngine::load(&runtime, &bundle).map_err(failed)?;
-        Ok(Self(Policy::new(bundle.spec().clone(), Box::new(engine), 0)))
+        Ok(Self(origami_policy::Policy::new(bundle.spec().clone(), Box::new(engine), 0)))
+    }
+
+    fn set(&mut self, setting: &str) -> PyResult<()> {
+        let mut tuning = self.0.spec().tuning.clone();
+        tuning.set(setting).and_then(|()| self.0.set_tuning(tuning)).map_err(refused)
+    }
+
+    fn infer(&mut self, input: &[u8], delay_steps: usize) -> PyResult<Vec<f64>> {
+        let (tensors, spec) = (Tensors::parse(input).map_err(refused)?, self.0.spec());
+        let observation = Observation::from_tensors(&tensors, spec).map_err(refused)?;
+        let noise = tensors.noise(spec).map_err(refused)?;
+        Ok(self.0.infer(&observation, noise.as_deref(), delay_steps).map_err(failed)?.actions)
+    }
+
+    fn commit(&mut self) -> PyResult<()> {
+        self.0.commit().map_err(failed)
+    }
+
+    fn reset(&mut self) {
+        self.0.reset();
     }
 
     fn check(&mut self, reference: &[u8], tolerance: f64) -> PyResult<(f64, f64)> {

@@ -59,7 +59,9 @@ def open_checkpoint(
     if not tasks:
         raise InputError("the checkpoint does not store its task: give it with --prompt")
     tokenizer = tokenizer or _find_tokenizer(folder, settings)
-    table = build_table(tokenizer, tasks, digits_in_prompt(settings, config))
+    table = build_table(
+        tokenizer, tasks, digits_in_prompt(settings, config), settings.advantage is not None
+    )
     if any_prompt:
         table = with_any_prompt(table, tokenizer, config.vocabulary)
     spec, network.config = resolve(settings, config, *layout.scalings(settings), table)
@@ -78,6 +80,8 @@ def _read_settings(folder: Path, policy: Path | None, layout: LeRobot | Openpi) 
     steps = layout.chunk_steps
     stored = layout.stored_settings() | ({"horizons": [steps]} if steps else {})
     with reading(path if path.exists() else folder / "config.json"):
+        if isinstance(stored.get("chunking"), dict) and isinstance(stated.get("chunking"), dict):
+            stated["chunking"] = stored["chunking"] | stated["chunking"]
         settings = Settings.model_validate(stored | stated)
     if steps and steps != max(settings.horizons):
         raise InputError(

@@ -15,6 +15,7 @@ class Keys(BaseModel):
     cameras: dict[str, str] = {}
     state: str | list[str] = "observation/state"
     tactile: str | list[str] = "observation/tactile"
+    torque: str | list[str] = "observation/state/joint_torque"
     convention: Literal["aloha"] | None = None
 
     def for_runtime(self, cameras: list[str], masked: list[str]) -> dict[str, object]:
@@ -25,6 +26,7 @@ class Keys(BaseModel):
             "cameras": [self.cameras.get(name, f"observation/image/{name}") for name in seen],
             "state": _listed(self.state),
             "tactile": _listed(self.tactile),
+            "torque": _listed(self.torque),
             "convention": self.convention,
         }
 

@@ -49,6 +49,7 @@ class _Config(BaseModel):
     action_feature_names: list[str] | None = None
     min_period: float = SHORTEST_PERIOD
     max_period: float = LONGEST_PERIOD
+    rtc_training_max_delay: int = 0
     use_visual_memory: bool = False
     use_proprioceptive_memory: bool = False
 
@@ -118,6 +119,7 @@ class LeRobot:
             "action_positions": "valid",
             "rope": "bf16" if "bfloat16" in (config.dtype or "") else "fp32",
             "flow_steps": config.num_inference_steps,
+            "chunking": {"max_delay": delay} if (delay := config.rtc_training_max_delay) else None,
             **self._relative_actions(),
         }
 

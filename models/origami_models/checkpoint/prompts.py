@@ -25,6 +25,12 @@ class Prompt:
     text: str
     head: list[int]
     tail: list[int]
+    # For a policy conditioned on advantages, `head` says that it is positive. These are the others.
+    negative_head: list[int] | None = None
+    unlabelled_head: list[int] | None = None
+
+    def heads(self) -> list[list[int]]:
+        return [head for head in (self.head, self.negative_head, self.unlabelled_head) if head]
 
 
 @dataclass(frozen=True)
@@ -39,31 +45,40 @@ class TokenTable:
 
     def longest(self, state_values: int) -> int:
         per_value = max(map(len, self.values), default=0)
-        text = max(len(p.head) + len(p.tail) for p in self.prompts)
+        text = max(len(head) + len(p.tail) for p in self.prompts for head in p.heads())
         return text + state_values * per_value + (_ROOM_FOR_ANY_PROMPT if self.tokenizer else 0)
 
 
-def build_table(tokenizer: Path, tasks: list[str], with_state: bool) -> TokenTable:
+def build_table(tokenizer: Path, tasks: list[str], with_state: bool, labelled: bool) -> TokenTable:
     encode, start = _open(tokenizer)
-    prompts = []
     values: list[list[int]] = []
-    for task in dict.fromkeys(tasks):
-        text = task.strip().replace("_", " ").replace("\n", " ")
-        if not text:
-            raise InputError("a prompt is empty")
+    tail = encode("\n")
+    if with_state:
+        opening = encode(_opening(tasks[0]))
+        values = [encode(f"{_opening(tasks[0])} {value}")[len(opening) :] for value in _BINS]
+        before_tail = opening + values[_BINS.index(0)]
+        tail = encode(f"{_opening(tasks[0])} 0{_ENDING}")[len(before_tail) :]
+
+    def head(task: str) -> list[int]:
         if not with_state:
-            prompts.append(Prompt(task, [start, *encode(text)], encode("\n")))
-            continue
-        opening = f"Task: {text}, State:"
-        head = encode(opening)
-        values = values or [encode(f"{opening} {value}")[len(head) :] for value in _BINS]
-        tail = encode(f"{opening} 0{_ENDING}")[len(head) + len(values[_BINS.index(0)]) :]
+            return [start, *encode(_clean(task))]
+        tokens = encode(_opening(task))
         # The table is right only if no piece spans two values, or a value and its surroundings.
         for value, pieces in zip(_BINS, values, strict=True):
-            if encode(f"{opening} {value} {value}{_ENDING}") != head + 2 * pieces + tail:
+            if encode(f"{_opening(task)} {value} {value}{_ENDING}") != tokens + 2 * pieces + tail:
                 raise InputError(f"{tokenizer} merges the state value {value} with its neighbours")
-        prompts.append(Prompt(task, [start, *head], tail))
-    used = [*values, *(prompt.head + prompt.tail for prompt in prompts)]
+        return [start, *tokens]
+
+    prompts = []
+    for task in dict.fromkeys(tasks):
+        if not _clean(task):
+            raise InputError("a prompt is empty")
+        if labelled:
+            good, bad = (head(f"{task}\nAdvantage: {label}") for label in ("positive", "negative"))
+            prompts.append(Prompt(task, good, tail, bad, head(task)))
+        else:
+            prompts.append(Prompt(task, head(task), tail))
+    used = [*values, tail, *(tokens for prompt in prompts for tokens in prompt.heads())]
     return TokenTable(prompts, values, sorted({token for tokens in used for token in tokens}))
 
 
@@ -71,6 +86,14 @@ def with_any_prompt(table: TokenTable, tokenizer: Path, embedding_rows: int) -> 
     whole = list(range(max(embedding_rows, table.vocabulary[-1] + 1)))
     described = describe_tokenizer(tokenizer, *_open(tokenizer))
     return TokenTable(table.prompts, table.values, whole, described)
+
+
+def _clean(task: str) -> str:
+    return task.strip().replace("_", " ").replace("\n", " ")
+
+
+def _opening(task: str) -> str:
+    return f"Task: {_clean(task)}, State:"
 
 
 def _open(path: Path) -> tuple[Callable[[str], list[int]], int]:

@@ -2,27 +2,21 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveInt
 
 from .keys import Keys
-
-
-def _lower(value: object) -> object:
-    return value.lower() if isinstance(value, str) else value
+from .parts import AnyCase, Parts
 
 
 def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
-_AnyCase = BeforeValidator(_lower)
 _OneOrMore = BeforeValidator(_listed)
 
 
-class Settings(BaseModel):
+class Settings(Parts):
     """Each key is described in docs/export.md."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     prompt: Annotated[list[str], _OneOrMore] = []
     tokenizer: str | None = None
@@ -31,23 +25,23 @@ class Settings(BaseModel):
 
     cameras: Annotated[list[str], _OneOrMore]
     masked_cameras: Annotated[list[str], _OneOrMore] = []
-    resize: Annotated[Literal["pad", "stretch", "lerobot"], _AnyCase] = "pad"
+    resize: Annotated[Literal["pad", "stretch", "lerobot"], AnyCase] = "pad"
 
-    state: Annotated[list[Annotated[Literal["joints", "tactile"], _AnyCase]], _OneOrMore] = [
-        "joints"
-    ]
+    state: Annotated[
+        list[Annotated[Literal["joints", "tactile", "torque"], AnyCase]], _OneOrMore
+    ] = ["joints"]
     joints: list[str] | None = None
     statistics: str | None = None
-    normalization: Annotated[Literal["quantiles", "mean_std"], _AnyCase] = "quantiles"
+    normalization: Annotated[Literal["quantiles", "mean_std"], AnyCase] = "quantiles"
 
-    actions: Annotated[Literal["absolute", "relative"], _AnyCase]
+    actions: Annotated[Literal["absolute", "relative"], AnyCase]
     absolute_joints: list[int | str] = []
     horizons: Annotated[list[Annotated[int, Field(gt=0, le=1024)]], Field(min_length=1)]
     replan_steps: PositiveInt | None = None
     rate_hz: Annotated[float, Field(gt=0, le=1000)] = 30.0
 
-    action_positions: Annotated[Literal["valid", "padded"], _AnyCase]
-    rope: Annotated[Literal["fp32", "bf16"], _AnyCase] = "fp32"
+    action_positions: Annotated[Literal["valid", "padded"], AnyCase]
+    rope: Annotated[Literal["fp32", "bf16"], AnyCase] = "fp32"
     flow_steps: Annotated[int, Field(gt=0, le=100)] = 10
     vision_heads: PositiveInt = 16
 

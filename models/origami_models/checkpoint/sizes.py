@@ -1,10 +1,18 @@
 """Reads a network's sizes from the shapes of its tensors."""
 
 import math
+from dataclasses import replace
 from statistics import multimode
 
 from ..errors import InputError
-from ..network import NetworkConfig, StackConfig, TouchConfig, VisionConfig
+from ..network import (
+    MemoryConfig,
+    MixtureConfig,
+    NetworkConfig,
+    StackConfig,
+    TouchConfig,
+    VisionConfig,
+)
 from ..network.config import FINGERTIP_AXES
 from .settings import Settings
 from .weights import EMBEDDING, Weights
@@ -19,7 +27,7 @@ def read_config(weights: Weights, settings: Settings) -> NetworkConfig:
     head_size = _commonest(weights.sizes(r"(prefix|expert).*[kv]_proj.weight", 0))
     gated = any(f"gate_out_proj.{part}" in weights for part in ("weight", "bias"))
     has_joint_token = "joints_proj.weight" in weights
-    return NetworkConfig(
+    config = NetworkConfig(
         vision=_vision(weights, settings.vision_heads),
         prefix=_stack(weights, "prefix", head_size),
         expert=_stack(weights, "expert", head_size),
@@ -36,6 +44,13 @@ def read_config(weights: Weights, settings: Settings) -> NetworkConfig:
         rope=settings.rope,
         flow_steps=settings.flow_steps,
     )
+    if routers := weights.layers_with("mlp.router.weight"):
+        experts = _commonest(weights.sizes(r".*router.weight", 0))
+        config = replace(config, mixture=MixtureConfig(routers, experts))
+    if memories := weights.layers_with("memory."):
+        heads = _commonest(weights.sizes(r".*memory\.([wb][12]|norm_.*)", 0))
+        config = replace(config, memory=MemoryConfig(memories, heads))
+    return settings.extend(config)
 
 
 def _vision(weights: Weights, heads: int) -> VisionConfig:

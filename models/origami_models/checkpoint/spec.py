@@ -2,7 +2,9 @@
 
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, replace
+from typing import Any
 
 import origami_bindings
 
@@ -20,6 +22,10 @@ def digits_in_prompt(settings: Settings, config: NetworkConfig) -> bool:
     return bool(settings.state) and not config.joint_token
 
 
+def picture_count(spec: Mapping[str, Any]) -> int:
+    return len(spec["cameras"]) * spec["history"]["image_frames"]
+
+
 def resolve(
     settings: Settings, config: NetworkConfig, state: Scaling, actions: Scaling, table: TokenTable
 ) -> tuple[str, NetworkConfig]:
@@ -27,8 +33,12 @@ def resolve(
 
     The runtime judges whether the parts agree, exactly as it does when it loads a bundle.
     """
-    if settings.state not in ([], ["joints"], ["joints", "tactile"]):
-        raise InputError('`state` must be [], ["joints"] or ["joints", "tactile"]')
+    order = ["joints", "tactile", "torque"]
+    if settings.state and settings.state != [
+        "joints",
+        *(p for p in order[1:] if p in settings.state),
+    ]:
+        raise InputError(f"`state` must start with joints and keep the order {order}")
     if unknown := set(settings.masked_cameras) - set(settings.cameras):
         raise InputError(f"`masked_cameras` names {sorted(unknown)}, which `cameras` does not list")
     if table.vocabulary[-1] >= config.vocabulary:
@@ -38,11 +48,17 @@ def resolve(
         )
 
     action_count, state_count = len(actions.offset), len(state.offset)
-    joints = action_count if "tactile" in settings.state else state_count
-    _check_continuous_tokens(config, joints, state_count - joints)
-    limit = _prompt_limit(settings, table.longest(joints if config.touch else state_count))
+    joints = action_count if len(settings.state) > 1 else state_count
+    body = joints * (2 if "torque" in settings.state else 1)
+    _check_continuous_tokens(config, body * settings.history.state_frames, state_count - body)
+    limit = _prompt_limit(settings, table.longest(body if config.touch else state_count))
     if settings.action_positions == "padded":
-        config = replace(config, action_position=config.padded_prefix(len(settings.cameras), limit))
+        config = replace(
+            config,
+            action_position=config.padded_prefix(
+                len(settings.cameras) * settings.history.image_frames, limit
+            ),
+        )
     names = settings.joints or origami_bindings.default_joint_names(action_count)
     relative = _relative_mask(settings, names, action_count)
     spec = {
@@ -53,6 +69,8 @@ def resolve(
         "joints": joints,
         "joint_names": names,
         "tactile": "tactile" in settings.state,
+        "torque": "torque" in settings.state,
+        "history": settings.history.model_dump(),
         "joint_token": bool(config.joint_token),
         "touch_frames": config.touch.frames if config.touch else 0,
         "state": state.for_runtime(),
@@ -63,7 +81,11 @@ def resolve(
         "action_width": config.action_width,
         "action_position": config.action_position,
         "horizons": settings.horizons,
-        "replan_steps": settings.replan_steps,
+        "layers": config.layers,
+        "mixture": config.mixture and asdict(config.mixture),
+        "memory": config.memory and asdict(config.memory),
+        "max_delay": config.max_delay,
+        "tuning": settings.tuning(config, settings.replan_steps),
         "flow_steps": config.flow_steps,
         "rate_hz": settings.rate_hz,
     }
@@ -93,8 +115,8 @@ def _demonstrated(
 def _check_continuous_tokens(config: NetworkConfig, joints: int, tactile: int) -> None:
     if config.joint_token and config.joint_token != joints:
         raise InputError(
-            f"`joints_proj.weight` takes {config.joint_token} joints, "
-            f"but the state statistics have {joints}"
+            f"`joints_proj.weight` takes {config.joint_token} values, "
+            f"but `state`, its statistics and `history.state_frames` give {joints}"
         )
     taken = config.touch.fingertips * FINGERTIP_AXES if config.touch else 0
     if (config.joint_token or config.touch) and taken != tactile:

@@ -75,6 +75,11 @@ class Weights:
         found = (re.match(rf"{stack}\.layers\.(\d{{1,3}})\.", name) for name in self._entries)
         return 1 + max((int(match[1]) for match in found if match), default=0)
 
+    def layers_with(self, part: str) -> tuple[int, ...]:
+        """The expert's layers that have a tensor whose name starts with `part`."""
+        found = (re.match(rf"expert\.layers\.(\d{{1,3}})\.{part}", name) for name in self._entries)
+        return tuple(sorted({int(match[1]) for match in found if match}))
+
     def read(self, name: str, rows: list[int] | None = None) -> Tensor:
         """One tensor, or some of its rows, in fp32."""
         entry = self._entry(name)

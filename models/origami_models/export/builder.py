@@ -10,6 +10,7 @@ import onnx
 import torch
 from onnx import TensorProto, helper, numpy_helper
 
+from ..network.config import NORM_EPSILON
 from .store import Stored
 
 _IR_VERSION = 10
@@ -29,7 +30,7 @@ class Builder(ABC):
     """Values are referred to by their names. A subclass spells out what differs between engines."""
 
     opset: int
-    # What attention, and so the key/value cache, is computed in. All else is fp32.
+    # The type of attention's products, and so of the key/value cache. All else is fp32.
     attention_type: torch.dtype
 
     def __init__(self, name: str, index: Mapping[str, Stored]) -> None:
@@ -54,6 +55,14 @@ class Builder(ABC):
 
     def split(self, value: str, parts: int, axis: int = 0) -> list[str]:
         return self._node("Split", [value], parts, {"num_outputs": parts, "axis": axis})
+
+    def top(self, value: str, count: int) -> list[str]:
+        """Each row's largest values, and their indices. Ties go to the lower index."""
+        return self._node("TopK", [value, self.constant([count], torch.int64)], 2, {})
+
+    def same(self, labels: str) -> str:
+        """From [rows, 1] to [rows, rows]: whether two rows have the same label."""
+        return self.op("Equal", labels, self.reshape(labels, 1, -1))
 
     def constant(self, value: float | Sequence[int], dtype: torch.dtype = torch.float32) -> str:
         name = f"constant.{len(self._graph.initializer)}"
@@ -93,8 +102,13 @@ class Builder(ABC):
         bias = f"{layer}.bias"
         return self.op("Add", y, self.weight(bias)) if bias in self._index else y
 
-    @abstractmethod
-    def rms_norm(self, x: str, scale: str) -> str: ...
+    def unit_rms(self, x: str) -> str:
+        square = self.op("ReduceMean", self.op("Mul", x, x), self.constant([-1], torch.int64))
+        rms = self.op("Sqrt", self.op("Add", square, self.constant(NORM_EPSILON)))
+        return self.op("Div", x, rms)
+
+    def rms_norm(self, x: str, scale: str) -> str:
+        return self.op("Mul", self.unit_rms(x), scale)
 
     @abstractmethod
     def rotate(self, x: str, positions: str, heads: int, head_size: int) -> str:

@@ -15,6 +15,7 @@ from tqdm import tqdm
 import origami_bindings
 
 from ..checkpoint import Checkpoint
+from ..checkpoint.spec import picture_count
 from ..errors import CheckError, InputError
 from .cases import Cases, Frame, read_frame
 from .dialects import Cpu, TensorRt
@@ -138,15 +139,15 @@ def _write_network(
     checkpoint: Checkpoint, precision: Precision, plan: Mapping[str, Scales | None], folder: Path
 ) -> None:
     spec, config = json.loads(checkpoint.spec), checkpoint.network.config
-    cameras = len(spec["cameras"])
-    longest_prefix = config.padded_prefix(cameras, spec["tokens"]["limit"])
+    pictures = picture_count(spec)
+    longest_prefix = config.padded_prefix(pictures, spec["tokens"]["limit"])
     positions = max(longest_prefix, config.action_position or 0) + config.horizons[-1]
     tensors = fold(checkpoint, spec["tokens"]["vocabulary"], positions)
     index = store(tqdm(tensors, "weights", unit=" tensors", disable=None), precision, plan, folder)
-    for name, graph in build_graphs(Cpu, config, cameras, index).items():
+    for name, graph in build_graphs(Cpu, config, pictures, index).items():
         (folder / f"{name}.onnx").write_bytes(graph.SerializeToString())
     if "tensorrt" in _GPU_ENGINES[precision]:
-        graphs = build_graphs(TensorRt, config, cameras, index)
+        graphs = build_graphs(TensorRt, config, pictures, index)
         for name, graph in graphs.items():
             (folder / f"{name}.tensorrt.onnx").write_bytes(graph.SerializeToString())
         (folder / "tensorrt.json").write_text(json.dumps(shape_profiles(graphs, config, spec)))
@@ -186,7 +187,7 @@ def _check(
     folder: Path, cases: dict[str, bytes], precision: Precision, tolerance: float
 ) -> list[Check]:
     try:
-        checker = origami_bindings.Checker(folder, runtime_library())
+        checker = origami_bindings.Policy(folder, runtime_library())
     except (ValueError, RuntimeError) as error:
         raise InputError(f"the runtime cannot load this network: {error}") from error
     checks = []

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 import torch
 from safetensors.torch import load, save
@@ -14,7 +15,7 @@ import origami_bindings
 from ..checkpoint import Checkpoint
 from ..checkpoint.files import reading
 from ..errors import CheckError, InputError
-from ..network import Inputs
+from ..network import Guidance, Inputs, sample
 
 # The tensors of `origami infer`'s input.
 type Frame = dict[str, Tensor]
@@ -26,20 +27,36 @@ class Cases:
         self._spec = json.loads(checkpoint.spec)
         self._preprocessor = origami_bindings.Preprocessor(checkpoint.spec)
         self._random = torch.Generator().manual_seed(0)
+        tuning = self._spec["tuning"]
+        self.guidance = Guidance(
+            coherence_scale=tuning["coherence"]["scale"],
+            coherence_layers=tuple(tuning["coherence"]["layers"]),
+            coherence_mode=tuning["coherence"]["mode"],
+            advantage_scale=tuning["advantage"]["scale"],
+            chunking=tuning["chunking"]["mode"],
+            chunking_weight=tuning["chunking"]["weight"],
+            commit_step=tuning["memory"]["commit_step"],
+        )
 
     def invent(self) -> Frame:
         """Smooth random pictures, and a state that wanders inside the training range."""
-        spec = self._spec
-        frames, channels = max(spec["touch_frames"], 1), len(spec["state"]["offset"])
+        spec, history = self._spec, self._spec["history"]
+        frames, channels = (
+            max(spec["touch_frames"], history["state_frames"]),
+            len(spec["state"]["offset"]),
+        )
         normalized = 1.6 * torch.rand(channels, generator=self._random) - 0.8
         normalized = normalized + 0.05 * torch.randn(frames, channels, generator=self._random)
         states = torch.tensor(
             [self._preprocessor.restore_state(row.tolist()) for row in normalized]
         )
-        frame = {f"image.{camera}": self._picture() for camera in spec["cameras"]}
-        frame["joints"] = states[-1, : spec["joints"]].clone()
-        if spec["tactile"]:
-            frame["tactile"] = states[:, spec["joints"] :].clone()
+        torques = spec["joints"] * spec["torque"]
+        parts = states.split([spec["joints"], channels - spec["joints"] - torques, torques], dim=1)
+        named = zip(("joints", "tactile", "torque"), parts, strict=True)
+        frame = {name: part.clone() for name, part in named if part.numel()}
+        for camera in spec["cameras"]:
+            pictures = [self._picture() for _ in range(history["image_frames"])]
+            frame[f"image.{camera}"] = torch.stack(pictures)
         return frame
 
     def find_frames(self, places: Sequence[Path]) -> list[Path]:
@@ -66,15 +83,24 @@ class Cases:
         """The frame as a reference file: with fresh `noise`, and PyTorch's `actions`."""
         config = self._network.config
         noise = torch.randn(config.horizons[-1], config.action_width, generator=self._random)
-        prepared = load(self._preprocessor.prepare(save(frame)))
-        inputs = Inputs(**{name: value[None] for name, value in prepared.items()})
-        chunk = self._network.sample(inputs, noise[None])
+        unconditional = (
+            self.inputs(frame, "none").tokens if self.guidance.advantage_scale != 1 else None
+        )
+        chunk, _ = sample(
+            self._network, self.inputs(frame), noise[None], self.guidance, unconditional
+        )
         if not chunk.isfinite().all():
             raise CheckError("the checkpoint's own actions, in PyTorch, are not finite")
-        joints = frame.get("joints", torch.zeros(self._spec["joints"])).tolist()
+        joints = torch.atleast_2d(frame.get("joints", torch.zeros(self._spec["joints"])))[
+            -1
+        ].tolist()
         restored = self._preprocessor.restore_actions(chunk.flatten().tolist(), joints)
         actions = torch.tensor(restored, dtype=torch.float64).view(len(noise), -1)
         return save(frame | {"noise": noise, "actions": actions})
+
+    def inputs(self, frame: Frame, label: Literal["positive", "none"] = "positive") -> Inputs:
+        prepared = load(self._preprocessor.prepare(save(frame), label))
+        return Inputs(**{name: value[None] for name, value in prepared.items()})
 
     def _picture(self) -> Tensor:
         side = self._spec["image_size"]
@@ -85,4 +111,8 @@ class Cases:
 
 def read_frame(path: Path) -> Frame:
     stored = load(path.read_bytes())
-    return {name: value for name, value in stored.items() if name not in ("noise", "actions")}
+    return {
+        name: value
+        for name, value in stored.items()
+        if name not in ("noise", "actions", "previous")
+    }

@@ -66,11 +66,6 @@ class TensorRt(_Standard):
     opset = 20
     attention_type = torch.bfloat16
 
-    def rms_norm(self, x: str, scale: str) -> str:
-        square = self.op("ReduceMean", self.op("Mul", x, x), self.constant([-1], torch.int64))
-        rms = self.op("Sqrt", self.op("Add", square, self.constant(NORM_EPSILON)))
-        return self.op("Mul", self.op("Div", x, rms), scale)
-
     def rotate(self, x: str, positions: str, heads: int, head_size: int) -> str:
         cos, sin = (
             self.op("Gather", self.weight(f"rope.{table}"), self.reshape(positions, -1, 1))

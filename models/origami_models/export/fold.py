@@ -12,7 +12,8 @@ from torch.nn import functional
 
 from ..checkpoint import Checkpoint
 from ..checkpoint.weights import EMBEDDING, Weights
-from ..network.gemma import Rotation
+from ..network import NetworkConfig
+from ..network.rope import frequencies
 
 # Our names for a Gemma layer's matrices, and the checkpoint's.
 _GEMMA_MATRICES = {
@@ -35,7 +36,7 @@ class Folded(NamedTuple):
 
 
 def fold(checkpoint: Checkpoint, vocabulary: list[int], positions: int) -> Iterator[Folded]:
-    rotation = Rotation.at(torch.arange(positions), checkpoint.network.config)
+    rotation = checkpoint.network.rotation(torch.arange(positions))
     yield Folded("rope.cos", rotation.cos)
     yield Folded("rope.sin", rotation.sin)
     yield from _vision(checkpoint.weights, checkpoint.network.config.vision.layers)
@@ -95,11 +96,13 @@ def _expert(checkpoint: Checkpoint) -> Iterator[Folded]:
     yield from _copy(weights, "action_in_proj", "expert.in")
     for layer in range(network.config.layers):
         theirs = f"expert.layers.{layer}"
-        yield from _gemma_matrices(weights, theirs, f"expert.{layer}", [*_GEMMA_MATRICES])
+        yield from _expert_layer(weights, network.config, layer)
         norms += [f"{theirs}.input_layernorm", f"{theirs}.post_attention_layernorm"]
 
     # The flow times are fixed, so the adaptive norms are a table: [step, norm, 3, width].
-    times = network.embed_time(network.flow_times())
+    # A network trained with delays has one more entry, at time 0, for the steps that are given.
+    clean = torch.zeros(1 if network.config.max_delay else 0)
+    times = network.embed_time(torch.cat([network.flow_times(), clean]))
     dense = (
         functional.linear(times, weights.read(f"{n}.dense.weight"), weights.read(f"{n}.dense.bias"))
         for n in [*norms, "expert.norm"]
@@ -108,11 +111,42 @@ def _expert(checkpoint: Checkpoint) -> Iterator[Folded]:
     modulation[:, :, 0] += 1
     yield Folded("expert.modulation", modulation)
 
+    if memory := network.config.memory:
+        rates = frequencies(network.config.expert.width // memory.heads)
+        yield Folded("expert.memory.frequencies", rates)
+
     # The gate's logit is one more column of the velocity head. Zero gives the plain average.
     for part in ("weight", "bias"):
         velocity = weights.read(f"action_out_proj.{part}")
         gate = weights.read(f"gate_out_proj.{part}") if network.config.gated else 0 * velocity[:1]
         yield Folded(f"expert.head.{part}", torch.cat([velocity, gate]))
+
+
+def _expert_layer(weights: Weights, config: NetworkConfig, layer: int) -> Iterator[Folded]:
+    ours, theirs = f"expert.{layer}", f"expert.layers.{layer}"
+    yield from _gemma_matrices(weights, theirs, ours, ["q", "k", "v", "out"])
+    if config.memory and layer in config.memory.layers:
+        yield from _memory(weights, f"{theirs}.memory", f"{ours}.memory")
+    blocks = [""]
+    if config.mixture and layer in config.mixture.layers:
+        yield Folded(f"{ours}.router.weight", weights.read(f"{theirs}.mlp.router.weight"))
+        blocks = [f".experts.{expert}" for expert in range(config.mixture.experts)]
+    for block in blocks:
+        for kind in ("gate", "up", "down"):
+            yield _large(weights, f"{theirs}.mlp{block}.{kind}_proj", f"{ours}{block}.{kind}")
+
+
+def _memory(weights: Weights, theirs: str, ours: str) -> Iterator[Folded]:
+    for matrix, name in {"wq": "q", "wk": "k", "wv": "v", "wo": "out"}.items():
+        yield from _copy(weights, f"{theirs}.{matrix}", f"{ours}.{name}", is_large=True)
+    for name in ("rate", "post_norm"):
+        yield from _copy(weights, f"{theirs}.{name}", f"{ours}.{name}")
+    for n in (1, 2):
+        parts = weights.read(f"{theirs}.w{n}"), weights.read(f"{theirs}.b{n}")
+        yield Folded(f"{ours}.start{n}", torch.cat(parts, dim=1))
+    for part in ("weight", "bias"):
+        yield Folded(f"{ours}.norm.{part}", weights.read(f"{theirs}.norm_{part}"))
+    yield Folded(f"{ours}.gate", weights.read(f"{theirs}.alpha").tanh())
 
 
 def _gemma_matrices(weights: Weights, theirs: str, ours: str, kinds: list[str]) -> Iterator[Folded]:

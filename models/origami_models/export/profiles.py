@@ -5,6 +5,7 @@ from typing import Any
 
 import onnx
 
+from ..checkpoint.spec import picture_count
 from ..network import NetworkConfig
 
 # For each of "min", "opt" and "max", the shape of every input whose shape varies.
@@ -17,12 +18,15 @@ def shape_profiles(
     limit = spec["tokens"]["limit"]
     rows = sum(config.horizons)
 
-    def sizes(prompt: int) -> dict[str, int]:
-        prefix = config.padded_prefix(len(spec["cameras"]), prompt)
-        return {"prompt": prompt, "prefix": prefix, "rows": rows, "keys": prefix + rows}
+    def sizes(prompt: int, rows: int) -> dict[str, int]:
+        prefix = config.padded_prefix(picture_count(spec), prompt)
+        tables = {f"rows.{layer}": rows for layer in range(config.layers)}
+        return {"prompt": prompt, "prefix": prefix, **tables}
 
     # A state at the mean pose fills about nine tenths of the limit.
-    bounds = {"min": sizes(1), "opt": sizes(max(1, limit * 9 // 10)), "max": sizes(limit)}
+    usual = sizes(max(1, limit * 9 // 10), rows)
+    # Coherence guidance doubles the rows.
+    bounds = {"min": sizes(1, rows), "opt": usual, "max": sizes(limit, 2 * rows)}
     return {
         name: {bound: _shapes(model.graph, named) for bound, named in bounds.items()}
         for name, model in graphs.items()

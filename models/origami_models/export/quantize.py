@@ -13,7 +13,7 @@ from ..checkpoint import Checkpoint
 
 Quantized = Literal["fp8", "int8"]
 
-_LARGE_MATRIX = re.compile(r"\w+\.layers\.\d+\.(self_attn|mlp)\.\w+")
+_LARGE_MATRIX = re.compile(r"\w+\.layers\.\d+\.(self_attn|mlp)\..*(_proj|fc\d)")
 # Matrices that read the same activations share their scales, so that an engine can merge them.
 _SHARED_INPUT = {"q_proj": "k_proj", "v_proj": "k_proj", "up_proj": "gate_proj"}
 _LARGEST = {"fp8": 448.0, "int8": 127.0}
@@ -82,7 +82,8 @@ def calibrate(
     for name, _ in checkpoint.network.named_modules():
         if _LARGE_MATRIX.fullmatch(name):
             parent, kind = name.rsplit(".", 1)
-            groups[f"{parent}.{_SHARED_INPUT.get(kind, kind)}"].append(name)
+            leader = f"{parent}.{_SHARED_INPUT.get(kind, kind)}"
+            groups[re.sub(r"experts\.\d+\.gate", "experts.0.gate", leader)].append(name)
     seen = {leader: _Activations() for leader in groups}
     hooks = [
         checkpoint.network.get_submodule(leader).register_forward_pre_hook(activations.record)

@@ -47,6 +47,22 @@ class TouchConfig:
 
 
 @dataclass(frozen=True)
+class MixtureConfig:
+    """The expert's layers whose feed-forward block is a mixture."""
+
+    layers: tuple[int, ...]
+    experts: int = 4
+
+
+@dataclass(frozen=True)
+class MemoryConfig:
+    """The expert's layers that have a memory."""
+
+    layers: tuple[int, ...]
+    heads: int = 16
+
+
+@dataclass(frozen=True)
 class NetworkConfig:
     vision: VisionConfig
     prefix: StackConfig
@@ -58,19 +74,23 @@ class NetworkConfig:
     horizons: tuple[int, ...]
     # Whether horizons are mixed by a learned gate, or averaged.
     gated: bool = True
-    # Joints in the continuous state token; 0 where there is no such token.
+    # Values in the continuous token of joints and torques; 0 where there is no such token.
     joint_token: int = 0
     touch: TouchConfig | None = None
+    mixture: MixtureConfig | None = None
+    memory: MemoryConfig | None = None
+    # The most leading steps that training gives clean, as a late chunk's will be.
+    max_delay: int = 0
     # The position of the first action token; None puts it right after the valid prefix.
     action_position: int | None = None
     # Casting a whole model to bf16 also rounds its RoPE frequencies, and it then learns those.
     rope: Literal["fp32", "bf16"] = "fp32"
     flow_steps: int = 10
 
-    def padded_prefix(self, cameras: int, prompt_tokens: int) -> int:
+    def padded_prefix(self, pictures: int, prompt_tokens: int) -> int:
         """The prefix's length when every slot is counted."""
         senses = bool(self.joint_token) + (self.touch.fingertips if self.touch else 0)
-        return cameras * self.vision.tokens + prompt_tokens + senses
+        return pictures * self.vision.tokens + prompt_tokens + senses
 
 
 FULL_SIZE = NetworkConfig(

@@ -1,4 +1,4 @@
-"""The two Gemma stacks: the prefix, and the action expert that reads its keys and values."""
+"""The Gemma prefix, and the attention that it shares with the action expert."""
 
 from typing import NamedTuple
 
@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .config import NORM_EPSILON, NetworkConfig, StackConfig
-
-ROPE_BASE = 10_000.0
+from .mixture import Mlp
+from .rope import Rotation
 
 
 class KeyValue(NamedTuple):
@@ -16,28 +16,6 @@ class KeyValue(NamedTuple):
 
     key: Tensor
     value: Tensor
-
-
-class Rotation(NamedTuple):
-    """RoPE's angles for some positions, [..., head size / 2]."""
-
-    cos: Tensor
-    sin: Tensor
-
-    @staticmethod
-    def at(positions: Tensor, config: NetworkConfig) -> "Rotation":
-        pairs = torch.arange(0, config.head_size, 2, device=positions.device)
-        frequencies = 1.0 / ROPE_BASE ** (pairs.float() / config.head_size)
-        if config.rope == "bf16":
-            frequencies = frequencies.bfloat16().float()
-        angles = positions[..., None].float() * frequencies
-        return Rotation(angles.cos(), angles.sin())
-
-    def apply(self, x: Tensor) -> Tensor:
-        """Rotates [batch, tokens, heads, head size]."""
-        cos, sin = self.cos[:, :, None], self.sin[:, :, None]
-        a, b = x.chunk(2, dim=-1)
-        return torch.cat([a * cos - b * sin, b * cos + a * sin], dim=-1).to(x.dtype)
 
 
 class Prefix(nn.Module):
@@ -62,32 +40,16 @@ class Prefix(nn.Module):
         return cache
 
 
-class Expert(nn.Module):
-    """Turns action rows into features. Flow time enters through every norm."""
-
-    def __init__(self, config: NetworkConfig) -> None:
-        super().__init__()
-        self.layers = nn.ModuleList(_ExpertLayer(config) for _ in range(config.layers))
-        self.norm = _AdaptiveNorm(config.expert.width)
-
-    def forward(
-        self, x: Tensor, time: Tensor, rotation: Rotation, cache: list[KeyValue], visible: Tensor
-    ) -> Tensor:
-        for layer, prefix in zip(self.layers, cache, strict=True):
-            x = layer(x, time, rotation, prefix, visible)
-        return self.norm(x, time)[0]
-
-
 class _PrefixLayer(nn.Module):
     def __init__(self, config: NetworkConfig, last: bool) -> None:
         super().__init__()
         self.last = last
         self.input_layernorm = _Norm(config.prefix.width)
         # Nothing reads the last layer's output, so it ends at its keys and values.
-        self.self_attn = _Attention(config.prefix, config.head_size, attends=not last)
+        self.self_attn = Attention(config.prefix, config.head_size, attends=not last)
         if not last:
             self.post_attention_layernorm = _Norm(config.prefix.width)
-            self.mlp = _Mlp(config.prefix)
+            self.mlp = Mlp(config.prefix)
 
     def forward(
         self, x: Tensor, rotation: Rotation, visible: Tensor | None
@@ -100,26 +62,7 @@ class _PrefixLayer(nn.Module):
         return x, key_value
 
 
-class _ExpertLayer(nn.Module):
-    def __init__(self, config: NetworkConfig) -> None:
-        super().__init__()
-        self.input_layernorm = _AdaptiveNorm(config.expert.width)
-        self.self_attn = _Attention(config.expert, config.head_size, attends=True)
-        self.post_attention_layernorm = _AdaptiveNorm(config.expert.width)
-        self.mlp = _Mlp(config.expert)
-
-    def forward(
-        self, x: Tensor, time: Tensor, rotation: Rotation, prefix: KeyValue, visible: Tensor
-    ) -> Tensor:
-        normed, gate = self.input_layernorm(x, time)
-        own = self.self_attn.key_value(normed, rotation)
-        both = KeyValue(*(torch.cat(parts, dim=1) for parts in zip(prefix, own, strict=True)))
-        x = x + gate * self.self_attn(normed, rotation, both, visible)
-        normed, gate = self.post_attention_layernorm(x, time)
-        return x + gate * self.mlp(normed)
-
-
-class _Attention(nn.Module):
+class Attention(nn.Module):
     def __init__(self, stack: StackConfig, head_size: int, attends: bool) -> None:
         super().__init__()
         self.heads = stack.heads
@@ -142,40 +85,14 @@ class _Attention(nn.Module):
         return self.o_proj(attended.transpose(1, 2).flatten(2))
 
 
-class _Mlp(nn.Module):
-    def __init__(self, stack: StackConfig) -> None:
-        super().__init__()
-        self.gate_proj = nn.Linear(stack.width, stack.mlp, bias=False)
-        self.up_proj = nn.Linear(stack.width, stack.mlp, bias=False)
-        self.down_proj = nn.Linear(stack.mlp, stack.width, bias=False)
-
-    def forward(self, x: Tensor) -> Tensor:
-        gate = functional.gelu(self.gate_proj(x), approximate="tanh")
-        return self.down_proj(gate * self.up_proj(x))
-
-
 class _Norm(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.zeros(width))
 
     def forward(self, x: Tensor) -> Tensor:
-        return (_unit_rms(x) * (1 + self.weight.float())).to(x.dtype)
+        return (unit_rms(x) * (1 + self.weight.float())).to(x.dtype)
 
 
-class _AdaptiveNorm(nn.Module):
-    """Returns the normed input, and the gate of the branch that follows."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.dense = nn.Linear(width, 3 * width)
-        nn.init.zeros_(self.dense.weight)
-        nn.init.zeros_(self.dense.bias)
-
-    def forward(self, x: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
-        scale, shift, gate = self.dense(time).chunk(3, dim=-1)
-        return (_unit_rms(x) * (1 + scale.float()) + shift).to(x.dtype), gate
-
-
-def _unit_rms(x: Tensor) -> Tensor:
+def unit_rms(x: Tensor) -> Tensor:
     return functional.rms_norm(x.float(), x.shape[-1:], eps=NORM_EPSILON)

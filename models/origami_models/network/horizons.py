@@ -6,16 +6,20 @@ import torch
 from torch import Tensor
 
 BALANCE_WEIGHT = 0.001
+ROUTING_WEIGHT = 0.01
 
 
 class Loss(NamedTuple):
     individual: Tensor
     mixture: Tensor
     balance: Tensor
+    # How unevenly the mixtures use their experts.
+    routing: Tensor
 
     @property
     def total(self) -> Tensor:
-        return self.individual + self.mixture + BALANCE_WEIGHT * self.balance
+        penalties = BALANCE_WEIGHT * self.balance + ROUTING_WEIGHT * self.routing
+        return self.individual + self.mixture + penalties
 
 
 class Horizons:
@@ -46,18 +50,30 @@ class Horizons:
     def fuse(self, velocities: Tensor, gates: Tensor) -> Tensor:
         return (self.unpack(velocities) * gates[..., None]).sum(dim=1)
 
-    def loss(self, velocities: Tensor, logits: Tensor, target: Tensor) -> Loss:
+    def loss(self, velocities: Tensor, logits: Tensor, target: Tensor, counted: Tensor) -> Loss:
+        """`counted` is [batch, steps]: 0 for the steps that were given clean, and otherwise 1."""
         gates = self.gates(logits)
-        errors = (velocities - target[:, self.step]).square().mean(dim=(0, 2))
-        individual = torch.stack([part.mean() for part in errors.split(list(self.lengths))]).sum()
-        mixture = (self.fuse(velocities, gates) - target).square().mean()
-        return Loss(individual, mixture, self._imbalance(gates))
+        errors = self.unpack((velocities - target[:, self.step]).square().mean(dim=2))
+        individual = torch.stack(
+            [
+                _mean(errors[:, i, :length], counted[:, :length])
+                for i, length in enumerate(self.lengths)
+            ]
+        ).sum()
+        mixture = _mean((self.fuse(velocities, gates) - target).square().mean(dim=2), counted)
+        return Loss(individual, mixture, self._imbalance(gates, counted), gates.new_zeros(()))
 
-    def _imbalance(self, gates: Tensor) -> Tensor:
+    def _imbalance(self, gates: Tensor, counted: Tensor) -> Tensor:
         """Squared coefficient of variation of the gate's use, between each two horizons' ends."""
         edges = (0, *self.lengths)
         scores = []
         for first in range(len(self.lengths) - 1):
-            use = gates[:, first:, edges[first] : edges[first + 1]].mean(dim=(0, 2))
+            segment = slice(edges[first], edges[first + 1])
+            use = _mean(gates[:, first:, segment].transpose(0, 1), counted[:, segment])
             scores.append(use.var() / (use.mean().square() + 1e-10))
         return torch.stack(scores).mean() if scores else gates.new_zeros(())
+
+
+def _mean(values: Tensor, counted: Tensor) -> Tensor:
+    """Over the last two dimensions; 0 where nothing counts."""
+    return (values * counted).sum(dim=(-2, -1)) / counted.sum().clamp(min=1)

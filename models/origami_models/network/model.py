@@ -1,4 +1,4 @@
-"""The whole network: from preprocessed inputs to a velocity, a loss or a sampled chunk."""
+"""The whole network: from preprocessed inputs to a velocity or a loss."""
 
 import math
 from dataclasses import dataclass
@@ -8,8 +8,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .config import NetworkConfig, TouchConfig
-from .gemma import Expert, KeyValue, Prefix, Rotation
+from .expert import Context, Expert, Recall, Trace
+from .gemma import Prefix
 from .horizons import Horizons, Loss
+from .mixture import imbalance
+from .rope import Rotation
 from .vision import VisionTower
 
 SHORTEST_PERIOD = 0.004
@@ -20,7 +23,7 @@ LONGEST_PERIOD = 4.0
 class Inputs:
     """A batch, as the runtime's preprocessing makes it."""
 
-    pixels: Tensor  # [batch, cameras, size, size, 3] in [-1, 1]
+    pixels: Tensor  # [batch, pictures, size, size, 3] in [-1, 1]
     tokens: Tensor  # [batch, length]
     joints: Tensor | None = None  # [batch, joints], normalised
     touch: Tensor | None = None  # [batch, fingertips, features]
@@ -28,16 +31,6 @@ class Inputs:
     camera_mask: Tensor | None = None
     token_mask: Tensor | None = None
     touch_mask: Tensor | None = None
-
-
-@dataclass(frozen=True)
-class Context:
-    """What every expert pass over one observation shares."""
-
-    cache: list[KeyValue]
-    horizons: Horizons
-    rotation: Rotation
-    visible: Tensor
 
 
 class Network(nn.Module):
@@ -67,7 +60,7 @@ class Network(nn.Module):
         positions = valid.cumsum(dim=1) - 1
         masks = (inputs.camera_mask, inputs.token_mask, inputs.touch_mask)
         masked = any(mask is not None for mask in masks)
-        rotation = Rotation.at(positions, self.config)
+        rotation = self.rotation(positions)
         cache = self.prefix(x, rotation, valid[:, None, None] if masked else None)
 
         horizons = Horizons(self.config.horizons, x.device)
@@ -77,13 +70,25 @@ class Network(nn.Module):
         sees_prefix = valid[:, None].expand(-1, len(horizons.step), -1)
         sees_rows = horizons.same_branch().expand(len(x), -1, -1)
         visible = torch.cat([sees_prefix, sees_rows], dim=2)[:, None]
-        return Context(cache, horizons, Rotation.at(first + horizons.step, self.config), visible)
+        return Context(cache, horizons, self.rotation(first + horizons.step), visible)
 
-    def velocities(self, context: Context, x: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
-        """Each packed row's velocity and gate logit, for a noisy chunk `x` at flow `time`."""
-        rows = self.action_in_proj(x.to(self.action_in_proj.weight.dtype))[:, context.horizons.step]
-        condition = self.embed_time(time)[:, None]
-        features = self.expert(rows, condition, context.rotation, context.cache, context.visible)
+    def rotation(self, positions: Tensor) -> Rotation:
+        return Rotation.at(positions, self.config.head_size, self.config.rope)
+
+    def velocities(
+        self,
+        context: Context,
+        x: Tensor,
+        time: Tensor,
+        recall: Recall | None = None,
+        trace: Trace | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """Each packed row's velocity and gate logit. `time` is [batch], or [batch, steps]."""
+        step = context.horizons.step
+        rows = self.action_in_proj(x.to(self.action_in_proj.weight.dtype))[:, step]
+        condition = self.embed_time(time)
+        condition = condition[:, None] if time.ndim == 1 else condition[:, step]
+        features = self.expert(rows, condition, context, recall or Recall(), trace or Trace())
         return self.action_out_proj(features).float(), self._gate_logits(features)
 
     def embed_time(self, time: Tensor) -> Tensor:
@@ -107,27 +112,35 @@ class Network(nn.Module):
         actions: Tensor,
         noise: Tensor | None = None,
         time: Tensor | None = None,
+        delay: Tensor | None = None,
+        recall: Recall | None = None,
+        trace: Trace | None = None,
     ) -> Loss:
-        """The training loss for normalised `actions`, [batch, steps, action width]."""
+        """The training loss for normalised `actions`, [batch, steps, action width].
+
+        Each sample's first `delay` steps are given clean, at time 0, and stay out of the loss.
+        """
         if noise is None:
             noise = torch.randn_like(actions)
         if time is None:
             # A uniform draw to the power 1/a is Beta(a, 1).
             time = 0.001 + 0.999 * torch.rand(len(actions), device=actions.device) ** (1 / 1.5)
-        context = self.prefill(inputs)
-        noisy = torch.lerp(actions, noise, time[:, None, None])
-        return context.horizons.loss(*self.velocities(context, noisy, time), noise - actions)
+        if delay is None and self.config.max_delay:
+            delay = torch.randint(self.config.max_delay + 1, time.shape, device=time.device)
+        counted = torch.ones_like(actions[..., 0])
+        if delay is not None:
+            counted = counted * (
+                torch.arange(actions.shape[1], device=time.device) >= delay[:, None]
+            )
+            time = time[:, None] * counted
+        noisy = torch.lerp(actions, noise, time.view(len(time), -1, 1))
 
-    @torch.no_grad()
-    def sample(self, inputs: Inputs, noise: Tensor) -> Tensor:
-        """The normalised chunk that every engine is checked against."""
-        context = self.prefill(inputs)
-        x = noise
-        for time in self.flow_times().to(noise.device):
-            velocities, logits = self.velocities(context, x, time.expand(len(x)))
-            fused = context.horizons.fuse(velocities, context.horizons.gates(logits))
-            x = x - fused / self.config.flow_steps
-        return x
+        context, trace = self.prefill(inputs), trace or Trace()
+        outputs = self.velocities(context, noisy, time, recall, trace)
+        loss = context.horizons.loss(*outputs, noise - actions, counted)
+        if trace.routing:
+            loss = loss._replace(routing=torch.stack([imbalance(p) for p in trace.routing]).mean())
+        return loss
 
     def _embed(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         """The prefix's tokens in order, and which of them are present."""

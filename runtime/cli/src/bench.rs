@@ -43,15 +43,19 @@ impl Bench {
         let size = self.camera_size.unwrap_or((spec.image_size, spec.image_size));
         let mut random = ChaCha8Rng::seed_from_u64(self.model.seed);
         let (mut totals, mut stages, mut tokens) = (Vec::new(), Vec::new(), 0);
+        let mut previous = Vec::new();
         let bar = ProgressBar::new(self.calls.unwrap_or(DEFAULT_CALLS).into());
         for _ in bar.wrap_iter(0..self.calls.unwrap_or(DEFAULT_CALLS)) {
             if self.calls.is_none() && opening.elapsed() > ready + DEFAULT_PATIENCE {
                 break;
             }
-            let observation = random_observation(spec, size, &mut random);
+            let observation =
+                Observation { previous, ..random_observation(spec, size, &mut random) };
             let call = Instant::now();
-            let prediction = policy.infer(&observation, None, 0)?;
+            let prediction = policy.infer(&observation, None, spec.max_delay)?;
+            policy.commit()?;
             totals.push(call.elapsed());
+            previous = prediction.actions;
             stages.push(prediction.stages);
             tokens += prediction.tokens.len();
         }
@@ -93,12 +97,13 @@ fn random_observation(spec: &Spec, size: (usize, usize), random: &mut ChaCha8Rng
         random.fill(&mut bytes[..]);
         Image::new(size.0, size.1, PixelFormat::Rgb, bytes).expect("the size has been checked")
     };
-    let images = spec.cameras.iter().map(&mut picture).collect();
+    let images = (0..spec.pictures()).map(&mut picture).collect();
     let mut joints: Vec<_> = (0..spec.state.channels())
         .map(|channel| spec.state.restore(channel, random.random_range(-0.8..1.0)))
         .collect();
+    let torque = joints.split_off(spec.joints + spec.tactile_values());
     let tactile = joints.split_off(spec.joints);
-    Observation { images, joints, tactile }
+    Observation { images, joints, tactile, torque, previous: Vec::new() }
 }
 
 fn percentiles(times: Vec<Duration>) -> Latency {

@@ -15,6 +15,9 @@ pub struct Infer {
     /// Holds `image.<camera>` (u8 RGB), `joints`, `tactile` and, optionally, `noise`
     #[arg(long, value_name = "OBS.safetensors")]
     input: PathBuf,
+    /// Steps by which the chunk will be late; with `previous` in the input, it is tied to that
+    #[arg(long, value_name = "STEPS", default_value_t = 0)]
+    delay: u16,
     #[command(flatten)]
     model: ModelOptions,
 }
@@ -27,7 +30,7 @@ impl Infer {
         let (observation, noise) =
             parse(&bytes, spec).map_err(|e| Failure::refused_file(&self.input, e))?;
         let mut policy = self.model.open(&bundle)?;
-        let prediction = policy.infer(&observation, noise.as_deref(), 0)?;
+        let prediction = policy.infer(&observation, noise.as_deref(), self.delay.into())?;
 
         let steps: Vec<_> = prediction.actions.chunks(spec.actions.channels()).collect();
         let mut report = Report::new(json!({
@@ -37,6 +40,11 @@ impl Infer {
             "disagreement": prediction.disagreement,
             "tokens": prediction.tokens,
         }));
+        if let Some(mixture) = &spec.mixture {
+            let usage: Vec<_> = prediction.expert_usage.chunks(mixture.experts).collect();
+            report.line("expert usage", format!("{usage:.2?}"));
+            report.json["expert_usage"] = json!(usage);
+        }
         report.line("prompt", format!("{:?}, {} tokens", policy.prompt(), prediction.tokens.len()));
         report
             .line("replan after", format!("{} of {} steps", prediction.replan_steps, steps.len()));
@@ -53,7 +61,5 @@ impl Infer {
 
 fn parse(bytes: &[u8], spec: &Spec) -> Result<(Observation, Option<Vec<f64>>), InputError> {
     let tensors = Tensors::parse(bytes)?;
-    let shape = [spec.chunk_steps(), spec.action_width];
-    let noise = tensors.shape("noise").map(|_| tensors.floats("noise", &shape)).transpose()?;
-    Ok((Observation::from_tensors(&tensors, spec)?, noise))
+    Ok((Observation::from_tensors(&tensors, spec)?, tensors.noise(spec)?))
 }

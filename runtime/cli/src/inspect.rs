@@ -2,7 +2,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use clap::Args;
-use origami_policy::{Bundle, ReplanRule, Spec};
+use origami_policy::{Bundle, HistorySpec, MemorySpec, MixtureSpec, ReplanRule, Spec};
 use serde_json::json;
 
 use crate::report::{Failure, Report};
@@ -44,6 +44,14 @@ impl Inspect {
             "action_width": spec.action_width,
             "action_position": spec.action_position,
             "horizons": spec.horizons,
+            "torque": spec.torque,
+            "touch_frames": spec.touch_frames,
+            "history": spec.history,
+            "mixture": spec.mixture,
+            "memory": spec.memory,
+            "max_delay": spec.max_delay,
+            "advantage_labels": spec.tokens.is_labelled(),
+            "tuning": spec.tuning,
             "flow_steps": spec.flow_steps,
             "rate_hz": spec.rate_hz,
         }));
@@ -82,7 +90,29 @@ impl Inspect {
             format!("{:?}{mixing}; {} flow steps", spec.horizons, spec.flow_steps),
         );
         report.line("replanning", format!("{}, with no delay", ReplanRule::new(spec, 0)));
+        describe_parts(spec, &mut report);
         Ok(report)
+    }
+}
+
+fn describe_parts(spec: &Spec, report: &mut Report) {
+    if spec.reads_history() {
+        let HistorySpec { state_frames, state_stride, image_frames, image_stride } = spec.history;
+        let states = format!("{state_frames} states, {state_stride} steps apart");
+        let pictures = format!("{image_frames} pictures, {image_stride} apart");
+        report.line("history", format!("{} of touch; {states}; {pictures}", spec.touch_frames));
+    }
+    if let Some(MixtureSpec { layers, experts }) = &spec.mixture {
+        report.line("mixture", format!("{experts} experts in layers {layers:?}"));
+    }
+    if let Some(MemorySpec { layers, heads }) = &spec.memory {
+        report.line("memory", format!("{heads} heads in layers {layers:?}"));
+    }
+    if spec.max_delay > 0 {
+        report.line("delay", format!("trained with up to {} steps", spec.max_delay));
+    }
+    for (index, (key, value)) in spec.tuning.settings().into_iter().enumerate() {
+        report.line(if index == 0 { "--set" } else { "" }, format!("{key}={value}"));
     }
 }
 
@@ -91,7 +121,12 @@ fn describe_state(spec: &Spec) -> String {
     if !spec.joint_token && !spec.tokens.holds_state() {
         return "not shown to the network".into();
     }
-    let joints = format!("{} joints {}", spec.joints, form(spec.joint_token));
+    let joints = format!(
+        "{} joints{} {}",
+        spec.joints,
+        if spec.torque { " and torques" } else { "" },
+        form(spec.joint_token)
+    );
     match spec.tactile_values() {
         0 => joints,
         values => format!("{joints}, {values} fingertip values {}", form(spec.touch_frames > 0)),

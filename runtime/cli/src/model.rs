@@ -17,6 +17,9 @@ pub struct ModelOptions {
     /// One of the tasks that the bundle was exported with [default: the first]
     #[arg(long, value_name = "TEXT")]
     pub prompt: Option<String>,
+    /// Change a setting that needs no retraining, such as coherence.scale=2; `inspect` lists them
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    settings: Vec<String>,
 }
 
 impl ModelOptions {
@@ -25,6 +28,12 @@ impl ModelOptions {
         if let Some(prompt) = &self.prompt {
             policy.set_prompt(prompt).map_err(Failure::refused)?;
         }
+        let mut tuning = policy.spec().tuning.clone();
+        self.settings
+            .iter()
+            .try_for_each(|setting| tuning.set(setting))
+            .map_err(Failure::refused)?;
+        policy.set_tuning(tuning).map_err(Failure::refused)?;
         eprintln!("engine: {}", policy.engine_name());
         Ok(policy)
     }

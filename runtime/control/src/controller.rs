@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use origami_robot::{Description, Groups, Plan, State, Time};
+use origami_robot::{Continuity, Description, Groups, Plan, State, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::monitor::Monitor;
@@ -55,6 +55,8 @@ pub struct Controller {
     /// Whether an episode has begun that has no mark yet.
     is_unmarked: bool,
     has_played: bool,
+    /// What has happened since the last request.
+    continuity: Continuity,
     fault: Option<Fault>,
     ending: Option<Ending>,
     has_stopped: bool,
@@ -104,13 +106,16 @@ impl Controller {
         supervision.check(robot)?;
         let step_rate_hz = config.step_rate_hz * supervision.speed;
         let chunk_length = Duration::try_from_secs_f64(config.chunk_steps as f64 / step_rate_hz);
+        let covered = Config::latency_budget(config.chunk_steps, step_rate_hz);
+        let trained = supervision.max_delay_steps.map(|steps| steps as f64 / step_rate_hz);
+        let trained = trained.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         Ok(Self {
             rules: Rules {
                 is_hardware: robot.hardware,
                 is_attended: supervision.is_attended(robot),
                 groups: supervision.groups(robot),
                 trial_chunks: if supervision.times_source { TRIAL_CHUNKS } else { 0 },
-                latency_budget: Config::latency_budget(config.chunk_steps, step_rate_hz),
+                latency_budget: covered.min(trained.unwrap_or(covered)),
                 chunk_length: chunk_length.unwrap_or(Duration::MAX),
                 patience: config.answer_timeout,
             },
@@ -121,6 +126,7 @@ impl Controller {
             episode: None,
             is_unmarked: false,
             has_played: false,
+            continuity: Continuity::default(),
             fault: None,
             ending: None,
             has_stopped: false,
@@ -229,7 +235,9 @@ impl Controller {
                 }
             }
             Ok(Plan::Chunk(chunk)) => {
-                self.events.push(self.player.receive(now, chunk)?);
+                let event = self.player.receive(now, chunk)?;
+                self.continuity.was_accepted = matches!(event, Event::Accepted { .. });
+                self.events.push(event);
                 self.has_played = true;
             }
         }
@@ -289,7 +297,7 @@ impl Controller {
         }
         let has_reached_start = !self.rules.is_hardware;
         self.episode = Some(Episode { has_reached_start, has_eased: false });
-        self.is_unmarked = true;
+        (self.is_unmarked, self.continuity.begins_episode) = (true, true);
         self.events.push(Event::Engaged(self.rules.groups));
         self.enter(Mode::Running);
     }
@@ -368,7 +376,9 @@ impl Controller {
             && (is_timing || self.player.wants_chunks())
             && let Some(delay_steps) = self.player.scheduler.request(now)
         {
-            self.events.push(Event::Requested { delay_steps });
+            let playing_step = self.player.scheduler.step(now);
+            let continuity = Continuity { playing_step, ..std::mem::take(&mut self.continuity) };
+            self.events.push(Event::Requested { delay_steps, continuity });
         }
     }
 

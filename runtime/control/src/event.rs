@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use origami_robot::{Description, Groups, Outcome};
+use origami_robot::{Continuity, Description, Groups, Outcome};
 use serde::{Deserialize, Serialize};
 
 use crate::{Fault, Mode, Order};
@@ -12,6 +12,8 @@ pub enum Event {
     Requested {
         /// Steps that are expected to pass before the answer can be used.
         delay_steps: usize,
+        /// What became of the earlier chunks.
+        continuity: Continuity,
     },
     /// A chunk took over.
     Accepted {

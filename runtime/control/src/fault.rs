@@ -136,7 +136,7 @@ impl Fault {
                 format!("the control loop missed its ticks for {} ms", length.as_millis())
             }
             Self::TooSlow { latency, budget } => format!(
-                "the source's latency is {} ms, but its chunks cover only {} ms",
+                "the source's latency is {} ms, but its chunks cover only {} ms, by their length or their training",
                 latency.as_millis(),
                 budget.as_millis()
             ),

@@ -18,6 +18,8 @@ pub struct Supervision {
     pub only: Option<Groups>,
     /// Whether to time a few chunks before the robot counts as ready.
     pub times_source: bool,
+    /// The longest delay that the source can plan for, in steps, if it has a limit of its own.
+    pub max_delay_steps: Option<usize>,
     /// For each joint, the range to keep to, before the robot's margin is added.
     pub demonstrated: Option<Vec<[f64; 2]>>,
     /// The cameras that must be fresh.
@@ -33,6 +35,7 @@ impl Default for Supervision {
             speed: 1.0,
             only: None,
             times_source: false,
+            max_delay_steps: None,
             demonstrated: None,
             cameras: Vec::new(),
             start_pose: None,

@@ -15,7 +15,7 @@ fn main() -> Result<(), EngineError> {
     Preprocessor::new(bundle.spec().clone())
         .prepare(&bundle.reference()?.observation, &mut inputs)?;
     engine.encode(&inputs.pixels)?;
-    engine.prefill(&inputs)?;
+    engine.prefill(0, &inputs)?;
 
     println!("{:<8}{:<12}{:>6}{:>10}{:>10}", "pass", "step", "count", "us each", "us in all");
     for StepTime { pass, label, count, time } in engine.profile(20)? {

@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use origami_policy::{Bundle, Engine, EngineError, Inputs, Row};
+use origami_policy::{Bundle, Engine, EngineError, Inputs, Pass};
 
 use crate::device::Device;
 use crate::network::{Cache, Expert, Prefix, Vision};
@@ -95,7 +95,7 @@ impl Engine for CudaEngine {
         Ok(())
     }
 
-    fn prefill(&mut self, inputs: &Inputs) -> Result<(), EngineError> {
+    fn prefill(&mut self, _slot: usize, inputs: &Inputs) -> Result<(), EngineError> {
         self.encoded.then_some(()).ok_or(Error::Order("encoding the pictures"))?;
         self.prefix.run(&mut *self.device, inputs)?;
         self.prefilled = true;
@@ -104,12 +104,19 @@ impl Engine for CudaEngine {
 
     fn expert(
         &mut self,
-        rows: &[Row],
-        flow_step: usize,
+        pass: &Pass<'_>,
         x: &[f32],
         output: &mut [f32],
     ) -> Result<(), EngineError> {
         self.prefilled.then_some(()).ok_or(Error::Order("the prefix"))?;
-        Ok(self.expert.run(&mut *self.device, rows, flow_step, x, output)?)
+        let flow_step = pass.rows.first().map_or(0, |row| row.time);
+        if pass.rows.iter().any(|row| row.twin.is_some() || row.slot > 0 || row.time != flow_step) {
+            return Err("it cannot run guidance or given steps; use another engine".into());
+        }
+        Ok(self.expert.run(&mut *self.device, pass.rows, flow_step, x, output)?)
+    }
+
+    fn commit(&mut self) -> Result<bool, EngineError> {
+        Err("it cannot run a memory; use another engine".into())
     }
 }

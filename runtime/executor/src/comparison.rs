@@ -9,6 +9,7 @@ use origami_robot::{
 };
 
 use crate::ReplayError;
+use crate::planner::Cue;
 
 /// Readings that are kept while a request is open. Only a hung source leaves more.
 const MAX_UNSEEN: usize = 20_000;
@@ -41,7 +42,7 @@ pub struct Rival<'a> {
     source: &'a mut dyn Source,
     camera_names: Vec<String>,
     /// A request's frames come with its answer, so the source waits there and catches up later.
-    open: Option<(State, usize)>,
+    open: Option<(State, Cue)>,
     unseen: VecDeque<State>,
     chunks: u64,
     steps: u64,
@@ -68,18 +69,18 @@ impl<'a> Rival<'a> {
         })
     }
 
-    /// Takes a moment in, with the delay to plan for if it made a request.
-    pub fn add(&mut self, moment: Moment, request: Option<usize>) -> Result<(), ReplayError> {
+    /// Takes a moment in, with its cue if it made a request.
+    pub fn add(&mut self, moment: Moment, request: Option<Cue>) -> Result<(), ReplayError> {
         if let Some(planned) = &moment.plan
-            && let Some((state, delay_steps)) = self.open.take()
+            && let Some((state, cue)) = self.open.take()
         {
             let failed = |cause| ReplayError::Rival { time: planned.requested, cause };
-            self.answer(planned, &state, delay_steps).map_err(failed)?;
+            self.answer(planned, &state, cue).map_err(failed)?;
         }
         if self.unseen.len() == MAX_UNSEEN {
             self.unseen.pop_front();
         }
-        let asked = request.map(|delay_steps| (moment.tick.state.clone(), delay_steps));
+        let asked = request.map(|cue| (moment.tick.state.clone(), cue));
         self.unseen.push_back(moment.tick.state);
         if self.open.is_none() {
             self.unseen.drain(..).for_each(|state| self.source.observe(&state));
@@ -108,11 +109,13 @@ impl<'a> Rival<'a> {
         &mut self,
         planned: &Planned,
         state: &State,
-        delay_steps: usize,
+        (delay_steps, continuity): Cue,
     ) -> Result<(), SourceError> {
         let Some(recorded) = &planned.chunk else { return Ok(()) };
         let cameras = &mut Recorded { frames: &planned.frames, names: &self.camera_names };
-        if let Plan::Chunk(other) = self.source.plan(Request { state, cameras, delay_steps })? {
+        if let Plan::Chunk(other) =
+            self.source.plan(Request { state, cameras, delay_steps, continuity })?
+        {
             self.compare(planned.requested, [recorded, &other]);
         }
         Ok(())

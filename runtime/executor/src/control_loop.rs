@@ -108,7 +108,9 @@ impl ControlLoop<'_> {
         let (mut request, mut ending) = (None, None);
         for &event in tick.events {
             match event {
-                Event::Requested { delay_steps } => request = Some(delay_steps),
+                Event::Requested { delay_steps, continuity } => {
+                    request = Some((delay_steps, continuity))
+                }
                 Event::Stopped(reason) => ending = Some(reason),
                 _ => {}
             }

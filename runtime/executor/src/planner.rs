@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use origami_control::{Answer, Fault, Part};
 use origami_record::{Capture, Picture, Planned};
-use origami_robot::{Cameras, Frame, Request, Robot, Source, SourceError, State, Time};
+use origami_robot::{
+    Cameras, Continuity, Frame, Image, Request, Robot, Source, SourceError, State, Time,
+};
 use rtrb::{Consumer, Producer, RingBuffer};
 
 use crate::clock::Epoch;
@@ -57,10 +59,13 @@ pub struct Receipt {
     pub failure: Option<String>,
 }
 
+/// The delay that a request is to plan for, and how it follows on from the last.
+pub type Cue = (usize, Continuity);
+
 struct Reading {
     state: State,
-    /// The tick's time and the delay to plan for, if the tick asks for a plan.
-    request: Option<(Time, usize)>,
+    /// The tick's time and its cue, if the tick asks for a plan.
+    request: Option<(Time, Cue)>,
 }
 
 /// The control loop's end.
@@ -74,13 +79,13 @@ pub struct Link {
 impl Link {
     /// Passes on a tick's state, and its request if it made one. A source that hangs misses states
     /// once the queue is full, but a lost request is a fault.
-    pub fn send(&mut self, now: Time, state: &State, request: Option<usize>) -> Result<(), Fault> {
+    pub fn send(&mut self, now: Time, state: &State, request: Option<Cue>) -> Result<(), Fault> {
         if request.is_some() {
             self.asked = now;
         }
         let sent = self.readings.send(|reading| {
             reading.state.copy_from(state);
-            reading.request = request.map(|delay_steps| (now, delay_steps));
+            reading.request = request.map(|cue| (now, cue));
         });
         if sent.is_err() && request.is_some() { Err(Fault::SourceBacklog) } else { Ok(()) }
     }
@@ -129,10 +134,10 @@ impl Planner {
         let mut serve = |Reading { state, request }: &mut Reading| {
             while spent.pop().is_ok() {}
             let _ = guarded(panic, || source.observe(state));
-            let Some((requested, delay_steps)) = *request else { return };
+            let Some((requested, (delay_steps, continuity))) = *request else { return };
 
             viewer.asked = requested;
-            let request = Request { state, cameras: viewer, delay_steps };
+            let request = Request { state, cameras: viewer, delay_steps, continuity };
             let plan = guarded(panic, || source.plan(request)).and_then(|it| it.map_err(in_words));
             let (answer, failure) = match (viewer.stale.take(), plan) {
                 (Some(stale), _) => (Err(stale), None),
@@ -194,6 +199,15 @@ impl Cameras for Viewer {
         let frames = self.cameras.frames(cameras, side)?;
         cameras.iter().zip(&frames).try_for_each(|(&camera, frame)| self.admit(camera, frame))?;
         Ok(frames)
+    }
+
+    fn earlier(
+        &mut self,
+        cameras: &[usize],
+        back: Duration,
+        side: Option<usize>,
+    ) -> Result<Vec<Image>, SourceError> {
+        self.cameras.earlier(cameras, back, side)
     }
 }
 

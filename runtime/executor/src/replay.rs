@@ -76,7 +76,7 @@ pub fn replay(
             replay.identical_ticks += 1;
             tick.command.into_iter().for_each(&mut on_command);
             let request = tick.events.iter().find_map(|event| match event {
-                Event::Requested { delay_steps } => Some(*delay_steps),
+                Event::Requested { delay_steps, continuity } => Some((*delay_steps, *continuity)),
                 _ => None,
             });
             rival.as_mut().map_or(Ok(()), |rival| rival.add(moment, request))?;

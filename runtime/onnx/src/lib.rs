@@ -6,6 +6,7 @@
 mod engine;
 mod library;
 mod provider;
+mod tables;
 
 pub use engine::OnnxEngine;
 pub use library::{LibraryError, Runtime};

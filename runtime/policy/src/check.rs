@@ -1,6 +1,6 @@
 //! Holds an engine to a known answer, since a wrong engine can run without complaint.
 
-use crate::{Error, InputError, Observation, Policy, Spec, Tensors};
+use crate::{InputError, Observation, Spec, Tensors};
 
 /// An observation and noise, with the actions that they should give for the first prompt.
 #[derive(Clone, Debug)]
@@ -39,40 +39,26 @@ impl Reference {
             actions: tensors.floats("actions", &[steps, spec.actions.channels()])?,
         })
     }
-}
 
-impl Policy {
-    /// Runs a reference and fails if any action lies further than `tolerance` from it.
-    pub fn check(&mut self, reference: &Reference, tolerance: f64) -> Result<Agreement, Error> {
-        let chosen = self.prompt().to_owned();
-        let first = self.spec().tokens.prompts[0].text.clone();
-        self.set_prompt(&first)?;
-        let prediction = self.infer(&reference.observation, Some(&reference.noise), 0);
-        self.set_prompt(&chosen)?;
-        let agreement = compare(self.spec(), &prediction?.actions, &reference.actions);
-        if agreement.error <= tolerance {
-            return Ok(agreement);
+    pub(crate) fn compare(&self, spec: &Spec, actual: &[f64]) -> Agreement {
+        let expected = &self.actions;
+        let count = spec.actions.channels();
+        let error = |index: usize| {
+            // A locked joint's whole range can be a few steps of an f32 reference.
+            let rounding = expected[index].abs() * f64::from(f32::EPSILON);
+            let distance = ((actual[index] - expected[index]).abs() - rounding).max(0.0);
+            distance / spec.actions.unit(index % count)
+        };
+        let indices = 0..actual.len();
+        let worst = indices.clone().max_by(|&a, &b| error(a).total_cmp(&error(b))).unwrap_or(0);
+        Agreement {
+            joint: spec.action_name(worst % count),
+            step: worst / count,
+            error: error(worst),
+            robot_error: (actual[worst] - expected[worst]).abs(),
+            rms: (indices.map(|index| error(index).powi(2)).sum::<f64>() / actual.len() as f64)
+                .sqrt(),
         }
-        Err(Error::Mismatch { engine: self.engine_name(), agreement, tolerance })
-    }
-}
-
-fn compare(spec: &Spec, actual: &[f64], expected: &[f64]) -> Agreement {
-    let count = spec.actions.channels();
-    let error = |index: usize| {
-        // A locked joint's whole range can be a few steps of an f32 reference.
-        let rounding = expected[index].abs() * f64::from(f32::EPSILON);
-        let distance = ((actual[index] - expected[index]).abs() - rounding).max(0.0);
-        distance / spec.actions.unit(index % count)
-    };
-    let indices = 0..actual.len();
-    let worst = indices.clone().max_by(|&a, &b| error(a).total_cmp(&error(b))).unwrap_or(0);
-    Agreement {
-        joint: spec.action_name(worst % count),
-        step: worst / count,
-        error: error(worst),
-        robot_error: (actual[worst] - expected[worst]).abs(),
-        rms: (indices.map(|index| error(index).powi(2)).sum::<f64>() / actual.len() as f64).sqrt(),
     }
 }
 

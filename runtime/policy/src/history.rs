@@ -1,49 +1,39 @@
-use std::collections::VecDeque;
+use std::time::Duration;
 
-use origami_robot::Time;
+use origami_robot::{Time, Timeline};
 
-/// The recent readings of one signal, sampled at the policy's step rate however fast they arrive.
+/// The recent readings of one signal, sampled at a fixed rate however fast they arrive.
 #[derive(Clone, Debug)]
 pub struct History {
     frames: usize,
     rate_hz: f64,
-    readings: VecDeque<(Time, Vec<f64>)>,
+    readings: Timeline<Vec<f64>>,
 }
 
 impl History {
     /// Keeps enough for `frames` samples, and at least one.
     pub fn new(frames: usize, rate_hz: f64) -> Self {
-        Self { frames: frames.max(1), rate_hz, readings: VecDeque::new() }
+        let (frames, mut readings) = (frames.max(1), Timeline::default());
+        ages(frames, rate_hz).for_each(|age| readings.reach(age));
+        Self { frames, rate_hz, readings }
     }
 
     /// Adds the newest reading. One that is no newer than the last replaces it.
     pub fn push(&mut self, time: Time, values: &[f64]) {
-        while self.readings.back().is_some_and(|(last, _)| *last >= time) {
-            self.readings.pop_back();
-        }
-        self.readings.push_back((time, values.to_vec()));
-        let span = (self.frames - 1) as f64 / self.rate_hz;
-        while self.readings.get(1).is_some_and(|(second, _)| time.seconds_since(*second) >= span) {
-            self.readings.pop_front();
-        }
+        self.readings.push(time, values.to_vec());
     }
 
-    /// For each step up to the newest reading, oldest first, the reading nearest to it in time.
+    /// For each sample up to the newest reading, oldest first, the reading nearest to it in time.
     pub fn sample(&self) -> Vec<f64> {
-        let Some(&(newest, _)) = self.readings.back() else { return Vec::new() };
-        let mut samples = Vec::new();
-        let mut index = 0;
-        for back in (0..self.frames).rev() {
-            let distance = |index: usize| {
-                (newest.seconds_since(self.readings[index].0) - back as f64 / self.rate_hz).abs()
-            };
-            while index + 1 < self.readings.len() && distance(index + 1) <= distance(index) {
-                index += 1;
-            }
-            samples.extend(&self.readings[index].1);
-        }
-        samples
+        let readings =
+            ages(self.frames, self.rate_hz).filter_map(|age| self.readings.before_newest(age));
+        readings.flatten().copied().collect()
     }
+}
+
+/// How far back each of a history's frames lies, oldest first.
+pub(crate) fn ages(frames: usize, rate_hz: f64) -> impl Iterator<Item = Duration> {
+    (0..frames).rev().map(move |back| Duration::from_secs_f64(back as f64 / rate_hz))
 }
 
 #[cfg(test)]
@@ -61,11 +51,10 @@ mod tests {
     }
 
     #[test]
-    fn samples_are_a_policy_step_apart_at_any_control_rate_in_bounded_memory() {
+    fn samples_are_a_policy_step_apart_at_any_control_rate() {
         for rate_hz in [30, 60, 900] {
             let history = history(rate_hz, 2 * rate_hz);
             assert_eq!(history.sample(), [57.0, 58.0, 59.0, 60.0]);
-            assert!(history.readings.len() <= rate_hz as usize / 10 + 2);
         }
     }
 

@@ -10,6 +10,8 @@ pub struct Keys {
     pub state: Vec<String>,
     /// The same for the fingertips.
     pub tactile: Vec<String>,
+    /// The same for the joint torques.
+    pub torque: Vec<String>,
     /// Set where the client's joint values are not those that the network was trained on.
     pub convention: Option<Convention>,
 }

@@ -6,6 +6,7 @@
 mod antialias;
 mod bundle;
 mod check;
+mod chunking;
 mod engine;
 mod history;
 mod keys;
@@ -23,19 +24,24 @@ mod tensors;
 #[cfg(test)]
 mod testing;
 mod tokenizer;
+mod tuning;
 
 pub use bundle::{Bundle, BundleError, EngineSupport, Manifest, NetworkSizes, Precision};
 pub use check::{Agreement, Reference};
-pub use engine::{Engine, EngineError, Row};
+pub use engine::{Engine, EngineError, Pass, Row};
 pub use history::History;
 pub use keys::{Convention, Keys};
 pub use observation::{InputError, Observation};
 pub use pixels::Resize;
 pub use policy::{Error, Policy, Prediction, Stages};
 pub use preprocess::{Inputs, Preprocessor};
-pub use prompt::{Prompt, TokenTable};
+pub use prompt::{Label, Prompt, TokenTable};
 pub use replan::ReplanRule;
 pub use scaling::Scaling;
 pub use source::{FitError, PolicySource};
-pub use spec::{Spec, SpecError};
+pub use spec::{HistorySpec, MemorySpec, MixtureSpec, Spec, SpecError};
 pub use tensors::Tensors;
+pub use tuning::{
+    Advantage, Chunking, ChunkingMode, Coherence, CoherenceMode, MemoryTuning, Replanning, Tuning,
+    TuningError,
+};

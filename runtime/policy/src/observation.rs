@@ -3,47 +3,83 @@ use origami_robot::{Image, ImageError};
 use crate::{Spec, Tensors};
 
 /// What a policy acts on, in robot units and in the order of its [`Spec`].
-#[derive(Clone, Debug)]
+///
+/// `joints`, `tactile` and `torque` each hold one or more readings, oldest first, spaced as the spec
+/// says. Where there are too few, the oldest is repeated, as at the start of an episode. What the
+/// policy does not read may be empty.
+#[derive(Clone, Debug, Default)]
 pub struct Observation {
-    /// One picture for each camera, of any size.
+    /// Each camera's frames, oldest first, then the next camera's. They may be of any size.
     pub images: Vec<Image>,
-    /// The joint state. It may be empty if the policy does not read it.
+    /// Joint angles.
     pub joints: Vec<f64>,
-    /// Fingertip readings, one for each policy step, oldest first. Empty if the policy has no touch.
-    /// Where there are too few, the oldest is repeated, as at the start of an episode.
+    /// Fingertip forces and torques.
     pub tactile: Vec<f64>,
+    /// Joint torques.
+    pub torque: Vec<f64>,
+    /// For real-time chunking: what is left of the chunk being played, from this instant on.
+    pub previous: Vec<f64>,
 }
 
 impl Observation {
-    /// Takes `image.<camera>`, `joints` and `tactile` (one reading, or rows of them) from a file.
+    /// Takes `image.<camera>`, `joints`, `tactile`, `torque` and `previous` from a file. Each may
+    /// have a leading axis of frames.
     pub fn from_tensors(tensors: &Tensors<'_>, spec: &Spec) -> Result<Self, InputError> {
-        let images = spec.cameras.iter().map(|camera| tensors.image(&format!("image.{camera}")));
-        let mut observation =
-            Self { images: images.collect::<Result<_, _>>()?, joints: vec![], tactile: vec![] };
-        if spec.reads_joints() {
-            observation.joints = tensors.floats("joints", &[spec.joints])?;
+        let mut images = Vec::new();
+        for camera in &spec.cameras {
+            let (given, frames) =
+                (tensors.images(&format!("image.{camera}"))?, spec.history.image_frames);
+            images
+                .extend((0..frames).map(|frame| given[padded(given.len(), frames, frame)].clone()));
         }
-        if spec.tactile {
-            let shape = match tensors.shape("tactile").as_deref() {
-                Some(&[frames @ (1..), _]) => vec![frames, spec.tactile_values()],
-                _ => vec![spec.tactile_values()],
-            };
-            observation.tactile = tensors.floats("tactile", &shape)?;
-        }
-        Ok(observation)
+        let readings = |name: &str, width: usize| match tensors.shape(name).as_deref() {
+            _ if width == 0 => Ok(Vec::new()),
+            Some(&[frames, _]) if frames > 0 || name == "previous" => {
+                tensors.floats(name, &[frames, width])
+            }
+            None if name == "previous" => Ok(Vec::new()),
+            _ => tensors.floats(name, &[width]),
+        };
+        let [joints, tactile, torque] =
+            Self::widths(spec).map(|(name, width)| readings(name, width));
+        let previous = readings("previous", spec.actions.channels())?;
+        Ok(Self { images, joints: joints?, tactile: tactile?, torque: torque?, previous })
+    }
+
+    /// The joint angles at the observation's own instant, if the policy reads any.
+    pub fn newest_joints(&self, spec: &Spec) -> &[f64] {
+        &self.joints[self.joints.len().saturating_sub(spec.joints)..]
     }
 
     pub(crate) fn validate(&self, spec: &Spec) -> Result<(), InputError> {
-        InputError::check_length("images", self.images.len(), spec.cameras.len())?;
-        if spec.reads_joints() {
-            InputError::check_length("joints", self.joints.len(), spec.joints)?;
+        InputError::check_length("images", self.images.len(), spec.pictures())?;
+        let signals = [&self.joints, &self.tactile, &self.torque];
+        for ((name, width), values) in Self::widths(spec).into_iter().zip(signals) {
+            if width > 0 {
+                InputError::check_length(
+                    name,
+                    values.len(),
+                    (values.len() / width).max(1) * width,
+                )?;
+                InputError::check_finite(name, values)?;
+            }
         }
-        let width = spec.tactile_values();
-        let frames = self.tactile.len().checked_div(width).unwrap_or(0).max(1);
-        InputError::check_length("tactile", self.tactile.len(), frames * width)?;
-        InputError::check_finite("joints", &self.joints)?;
-        InputError::check_finite("tactile", &self.tactile)
+        let (length, actions) = (self.previous.len(), spec.actions.channels());
+        let steps = (length / actions).min(spec.chunk_steps());
+        InputError::check_length("previous", length, steps * actions)?;
+        InputError::check_finite("previous", &self.previous)
     }
+
+    /// The values in one reading of each signal; 0 for one that the policy does not read.
+    fn widths(spec: &Spec) -> [(&'static str, usize); 3] {
+        let joints = if spec.reads_joints() { spec.joints } else { 0 };
+        [("joints", joints), ("tactile", spec.tactile_values()), ("torque", spec.torque_values())]
+    }
+}
+
+/// Which of `given` readings serves as `frame` of the newest `frames`.
+pub(crate) fn padded(given: usize, frames: usize, frame: usize) -> usize {
+    (given + frame).saturating_sub(frames)
 }
 
 /// Why a policy cannot use what it was given.
@@ -62,6 +98,8 @@ pub enum InputError {
     NotFinite { name: String, index: usize, value: f64 },
     #[error("`{name}`: {cause}")]
     Image { name: String, cause: ImageError },
+    #[error("a delay of {delay} steps is beyond the {trained} that the policy was trained with")]
+    Delay { delay: usize, trained: usize },
     #[error("the bundle was not exported with the prompt {asked:?}; it has {known:?}")]
     UnknownPrompt { asked: String, known: Vec<String> },
     #[error("the prompt can need {needed} tokens, but the bundle takes at most {limit}")]

@@ -1,6 +1,7 @@
 use origami_robot::FINGERTIP_AXES;
 
-use crate::{InputError, Observation, Prompt, Spec};
+use crate::observation::padded;
+use crate::{InputError, Label, Observation, Prompt, Scaling, Spec};
 
 /// Keeps a spike on a barely used channel from swamping a continuous token.
 const CONTINUOUS_LIMIT: f64 = 8.0;
@@ -8,20 +9,20 @@ const CONTINUOUS_LIMIT: f64 = 8.0;
 /// Translates between robot units and the network's. Training uses this same code.
 #[derive(Clone, Debug)]
 pub struct Preprocessor {
-    spec: Spec,
+    pub(crate) spec: Spec,
     prompt: Prompt,
 }
 
 /// One observation as the network takes it.
 #[derive(Clone, Debug, Default)]
 pub struct Inputs {
-    /// `[cameras, size, size, 3]`, RGB in [-1, 1].
+    /// `[pictures, size, size, 3]`, RGB in [-1, 1].
     pub pixels: Vec<f32>,
     /// The prompt, in the tokenizer's ids.
     pub tokens: Vec<u32>,
     /// The prompt, as rows of the bundle's pruned embedding.
     pub token_rows: Vec<u32>,
-    /// The input of the joint token, if there is one.
+    /// The input of the joint token, if there is one: each frame's joints, then its torques.
     pub joints: Vec<f32>,
     /// The inputs of the fingertip tokens, if there are any: `[fingertips, frames, 2, axes]`,
     /// each frame's values and then their change since the first frame.
@@ -61,22 +62,31 @@ impl Preprocessor {
         let spec = &self.spec;
         observation.validate(spec)?;
         let square = spec.image_size * spec.image_size * 3;
-        inputs.pixels.resize(spec.cameras.len() * square, 0.0);
+        inputs.pixels.resize(spec.pictures() * square, 0.0);
         for (image, pixels) in observation.images.iter().zip(inputs.pixels.chunks_mut(square)) {
             spec.resize.apply(image, spec.image_size, pixels);
         }
 
-        let newest_touch =
-            &observation.tactile[observation.tactile.len() - spec.tactile_values()..];
-        let state = observation.joints.iter().chain(newest_touch).take(spec.prompt_values());
-        let state: Vec<_> = state.enumerate().map(|(i, &x)| spec.state.normalize(i, x)).collect();
-        inputs.tokens = spec.tokens.encode(&self.prompt, &state);
-        inputs.token_rows = inputs.tokens.iter().map(|&token| spec.tokens.row(token)).collect();
-
-        let joints = if spec.joint_token { &observation.joints[..] } else { &[] };
-        inputs.joints = joints.iter().enumerate().map(|(i, &x)| self.continuous(i, x)).collect();
-        inputs.touch = self.touch(&observation.tactile);
+        self.write_prompt(observation, Label::Positive, inputs);
+        let [joints, tactile, torque] = self.signals(observation);
+        let frames = if spec.joint_token { spec.history.state_frames } else { 0 };
+        let body = |frame| joints.frame(frames, frame).chain(torque.frame(frames, frame));
+        inputs.joints = (0..frames).flat_map(body).map(continuous).collect();
+        inputs.touch = touch(tactile, spec.touch_frames);
         Ok(())
+    }
+
+    /// Rewrites the prompt of `inputs`, which has been prepared from this observation.
+    pub fn write_prompt(&self, observation: &Observation, label: Label, inputs: &mut Inputs) {
+        let (spec, [joints, tactile, torque]) = (&self.spec, self.signals(observation));
+        let digits = match (spec.tokens.holds_state(), spec.touch_frames) {
+            (false, _) => vec![],
+            (true, 0) => vec![joints, tactile, torque],
+            (true, _) => vec![joints, torque],
+        };
+        let state: Vec<_> = digits.into_iter().flat_map(|signal| signal.frame(1, 0)).collect();
+        inputs.tokens = spec.tokens.encode(&self.prompt, label, &state);
+        inputs.token_rows = inputs.tokens.iter().map(|&token| spec.tokens.row(token)).collect();
     }
 
     /// The network's chunk, `[steps, action width]`, in robot units and without its padding.
@@ -106,32 +116,52 @@ impl Preprocessor {
         if self.spec.relative[action] { joints[action] } else { 0.0 }
     }
 
-    fn continuous(&self, channel: usize, value: f64) -> f32 {
-        self.spec.state.normalize(channel, value).clamp(-CONTINUOUS_LIMIT, CONTINUOUS_LIMIT) as f32
+    fn signals<'a>(&'a self, observation: &'a Observation) -> [Signal<'a>; 3] {
+        let spec = &self.spec;
+        let signal =
+            |readings, first, width| Signal { readings, scaling: &spec.state, first, width };
+        [
+            signal(&observation.joints, 0, spec.joints),
+            signal(&observation.tactile, spec.joints, spec.tactile_values()),
+            signal(&observation.torque, spec.joints + spec.tactile_values(), spec.torque_values()),
+        ]
     }
+}
 
-    fn touch(&self, readings: &[f64]) -> Vec<f32> {
-        let (frames, width) = (self.spec.touch_frames, self.spec.tactile_values());
-        let mut features = Vec::with_capacity(2 * frames * width);
-        if frames == 0 {
-            return features;
-        }
-        for fingertip in (0..width).step_by(FINGERTIP_AXES) {
-            let axes = |frame: usize| -> [f32; FINGERTIP_AXES] {
-                let reading = (readings.len() / width + frame).saturating_sub(frames) * width;
-                std::array::from_fn(|axis| {
-                    let channel = fingertip + axis;
-                    self.continuous(self.spec.joints + channel, readings[reading + channel])
-                })
-            };
-            let first = axes(0);
-            for values in (0..frames).map(axes) {
-                features.extend(values);
-                features.extend(values.iter().zip(first).map(|(value, first)| value - first));
-            }
-        }
-        features
+/// The readings of some consecutive channels of the state.
+#[derive(Clone, Copy)]
+struct Signal<'a> {
+    readings: &'a [f64],
+    scaling: &'a Scaling,
+    first: usize,
+    width: usize,
+}
+
+impl Signal<'_> {
+    /// One of the newest `frames` readings, normalised.
+    fn frame(self, frames: usize, frame: usize) -> impl Iterator<Item = f64> {
+        let given = self.readings.len().checked_div(self.width).unwrap_or(0);
+        let reading = &self.readings[padded(given, frames, frame) * self.width..][..self.width];
+        (self.first..).zip(reading).map(move |(channel, &x)| self.scaling.normalize(channel, x))
     }
+}
+
+fn continuous(normalized: f64) -> f32 {
+    normalized.clamp(-CONTINUOUS_LIMIT, CONTINUOUS_LIMIT) as f32
+}
+
+fn touch(tactile: Signal<'_>, frames: usize) -> Vec<f32> {
+    let history: Vec<Vec<f32>> =
+        (0..frames).map(|frame| tactile.frame(frames, frame).map(continuous).collect()).collect();
+    let mut features = Vec::with_capacity(2 * frames * tactile.width);
+    for fingertip in (0..tactile.width).step_by(FINGERTIP_AXES) {
+        let axes = fingertip..fingertip + FINGERTIP_AXES;
+        for reading in &history {
+            features.extend(&reading[axes.clone()]);
+            features.extend(axes.clone().map(|axis| reading[axis] - history[0][axis]));
+        }
+    }
+    features
 }
 
 #[cfg(test)]

@@ -32,12 +32,44 @@ pub struct Prompt {
     pub text: String,
     head: Vec<u32>,
     tail: Vec<u32>,
+    /// Where the policy was trained with advantage labels, `head` says positive.
+    negative_head: Option<Vec<u32>>,
+    unlabelled_head: Option<Vec<u32>>,
+}
+
+/// What a prompt says of the advantage. A policy that was trained without labels has only one prompt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Label {
+    Positive,
+    Negative,
+    None,
+}
+
+impl Prompt {
+    fn head(&self, label: Label) -> &Vec<u32> {
+        match label {
+            Label::Positive => None,
+            Label::Negative => self.negative_head.as_ref(),
+            Label::None => self.unlabelled_head.as_ref(),
+        }
+        .unwrap_or(&self.head)
+    }
+
+    fn heads(&self) -> [&Vec<u32>; 3] {
+        [Label::Positive, Label::Negative, Label::None].map(|label| self.head(label))
+    }
 }
 
 impl TokenTable {
     /// Whether the state is written into the prompt as digits.
     pub fn holds_state(&self) -> bool {
         !self.values.is_empty()
+    }
+
+    /// Whether the prompts carry an advantage label.
+    pub fn is_labelled(&self) -> bool {
+        self.prompts.iter().all(|prompt| prompt.unlabelled_head.is_some())
     }
 
     /// Whether there is only one task that it can be given.
@@ -60,22 +92,33 @@ impl TokenTable {
     /// The most tokens that a prompt can need, if that is more than it may have.
     fn overflow(&self, prompt: &Prompt, state_values: usize) -> Option<usize> {
         let digits = state_values * self.values.iter().map(Vec::len).max().unwrap_or(0);
-        let needed = prompt.head.len() + digits + prompt.tail.len();
+        let head = prompt.heads().into_iter().map(Vec::len).max().unwrap_or(0);
+        let needed = head + digits + prompt.tail.len();
         (needed > self.limit && !self.truncate).then_some(needed)
     }
 
     /// What export would have made of this task, if the tokenizer was kept.
     fn tokenize(&self, text: &str) -> Option<Prompt> {
         let tokenizer = self.tokenizer.as_ref()?;
-        let task = text.trim().replace(['_', '\n'], " ");
-        let opening = if self.holds_state() { format!("Task: {task}, State:") } else { task };
-        let head = [vec![tokenizer.start()], tokenizer.encode(&opening)].concat();
-        Some(Prompt { text: text.into(), head, tail: self.prompts[0].tail.clone() })
+        let head = |task: &str| {
+            let task = task.trim().replace(['_', '\n'], " ");
+            let opening = if self.holds_state() { format!("Task: {task}, State:") } else { task };
+            [vec![tokenizer.start()], tokenizer.encode(&opening)].concat()
+        };
+        let labelled =
+            |label| self.is_labelled().then(|| head(&format!("{text}\nAdvantage: {label}")));
+        Some(Prompt {
+            text: text.into(),
+            head: labelled("positive").unwrap_or_else(|| head(text)),
+            tail: self.prompts[0].tail.clone(),
+            negative_head: labelled("negative"),
+            unlabelled_head: self.is_labelled().then(|| head(text)),
+        })
     }
 
     /// The tokens of one task with these normalised state values.
-    pub(crate) fn encode(&self, prompt: &Prompt, state: &[f64]) -> Vec<u32> {
-        let Prompt { head, tail, .. } = prompt;
+    pub(crate) fn encode(&self, prompt: &Prompt, label: Label, state: &[f64]) -> Vec<u32> {
+        let (head, tail) = (prompt.head(label), &prompt.tail);
         let digits = state.iter().flat_map(|&value| &self.values[bin(value)]);
         head.iter().chain(digits).chain(tail).copied().take(self.limit).collect()
     }
@@ -85,7 +128,8 @@ impl TokenTable {
     }
 
     pub(crate) fn validate(&self, state_values: usize) -> Result<(), SpecError> {
-        let pieces = self.prompts.iter().flat_map(|prompt| [&prompt.head, &prompt.tail]);
+        let pieces =
+            self.prompts.iter().flat_map(|prompt| prompt.heads().into_iter().chain([&prompt.tail]));
         let mut tokens = pieces.chain(&self.values).flatten();
         if self.prompts.is_empty()
             || ![0, BINS + 1].contains(&self.values.len())
@@ -98,7 +142,7 @@ impl TokenTable {
             return Err(SpecError::Tokenizer);
         }
         for prompt in &self.prompts {
-            if self.tokenize(&prompt.text).is_some_and(|again| again.head != prompt.head) {
+            if self.tokenize(&prompt.text).is_some_and(|again| again.heads() != prompt.heads()) {
                 return Err(SpecError::Tokenizer);
             }
             if let Some(needed) = self.overflow(prompt, state_values) {
@@ -136,9 +180,9 @@ mod tests {
         table.limit = 3 + 125 * 4;
         table.validate(125).unwrap();
         let mut state = [0.99; 125];
-        let before = table.encode(&table.prompts[0], &state);
+        let before = table.encode(&table.prompts[0], Label::Positive, &state);
         state[124] = 0.5;
-        assert_ne!(table.encode(&table.prompts[0], &state), before);
+        assert_ne!(table.encode(&table.prompts[0], Label::Positive, &state), before);
         assert_eq!(before.len(), table.limit);
     }
 
@@ -150,6 +194,6 @@ mod tests {
         assert!(error.contains("503") && error.contains("502"), "{error}");
         table.truncate = true;
         table.validate(125).unwrap();
-        assert_eq!(table.encode(&table.prompts[0], &[0.99; 125]).len(), 502);
+        assert_eq!(table.encode(&table.prompts[0], Label::Positive, &[0.99; 125]).len(), 502);
     }
 }

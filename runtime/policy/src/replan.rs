@@ -1,39 +1,38 @@
 use std::fmt;
 
-use crate::Spec;
+use crate::{Replanning, Spec};
 
-/// Steps that are always executed, and whose disagreement sets the threshold (the method's n_min).
-const TRUSTED_STEPS: usize = 5;
-/// How far above theirs the disagreement may rise (r).
-const THRESHOLD_RATIO: f32 = 1.1;
-/// With this few horizons left, agreement says nothing (m).
+/// With this few horizons left, agreement says nothing.
 const TOO_FEW_HORIZONS: usize = 3;
 
 /// Where a chunk should give way to the next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[allow(missing_docs)]
 pub enum ReplanRule {
     /// Always at this step.
     Fixed { steps: usize },
-    /// At the first step in `earliest..=latest` at which the horizons start to disagree.
-    Adaptive { earliest: usize, latest: usize },
+    /// At the first step in `earliest..=latest` at which the horizons disagree `ratio` times as much as
+    /// over the `trusted` steps before `earliest`.
+    Adaptive { earliest: usize, latest: usize, trusted: usize, ratio: f64 },
 }
 
 impl ReplanRule {
     /// The rule for chunks that arrive `delay` steps late.
     pub fn new(spec: &Spec, delay: usize) -> Self {
-        if let Some(steps) = spec.replan_steps {
+        let Replanning { min_steps, ratio, too_few_horizons, fixed_steps } = spec.tuning.replanning;
+        if let Some(steps) = fixed_steps {
             return Self::Fixed { steps };
         }
         // The next chunk is requested a delay ahead, and never before this one has arrived. Where
         // that leaves no room, settle for fewer horizons.
-        let earliest = delay + TRUSTED_STEPS;
-        let latest = (1..=TOO_FEW_HORIZONS)
+        let earliest = delay + min_steps;
+        let latest = too_few_horizons
+            .map_or(1..=TOO_FEW_HORIZONS, |stated| stated..=stated)
             .rev()
             .filter_map(|too_few| spec.horizons.iter().rev().nth(too_few))
             .find(|&&latest| latest >= earliest + delay && latest > earliest);
         match latest {
-            Some(&latest) => Self::Adaptive { earliest, latest },
+            Some(&latest) => Self::Adaptive { earliest, latest, trusted: min_steps, ratio },
             None => Self::Fixed { steps: earliest.min(spec.chunk_steps()) },
         }
     }
@@ -42,10 +41,9 @@ impl ReplanRule {
     pub fn steps(self, disagreement: &[f32]) -> usize {
         match self {
             Self::Fixed { steps } => steps,
-            Self::Adaptive { earliest, latest } => {
-                let trusted = &disagreement[earliest - TRUSTED_STEPS..earliest];
-                let threshold =
-                    THRESHOLD_RATIO * trusted.iter().sum::<f32>() / TRUSTED_STEPS as f32;
+            Self::Adaptive { earliest, latest, trusted, ratio } => {
+                let total: f32 = disagreement[earliest - trusted..earliest].iter().sum();
+                let threshold = ratio as f32 * total / trusted as f32;
                 (earliest..latest).find(|&step| disagreement[step] >= threshold).unwrap_or(latest)
             }
         }
@@ -56,7 +54,7 @@ impl fmt::Display for ReplanRule {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Fixed { steps } => write!(formatter, "fixed, after {steps} steps"),
-            Self::Adaptive { earliest, latest } => {
+            Self::Adaptive { earliest, latest, .. } => {
                 write!(formatter, "adaptive, after {earliest} to {latest} steps")
             }
         }
@@ -80,10 +78,12 @@ mod tests {
 
     #[test]
     fn delay_widens_the_range_until_replanning_must_be_fixed() {
+        let adaptive =
+            |earliest, latest| ReplanRule::Adaptive { earliest, latest, trusted: 5, ratio: 1.1 };
         let rule = |delay| ReplanRule::new(&testing::spec(), delay);
-        assert_eq!(rule(5), ReplanRule::Adaptive { earliest: 10, latest: 15 });
-        assert_eq!(rule(6), ReplanRule::Adaptive { earliest: 11, latest: 20 });
-        assert_eq!(rule(10), ReplanRule::Adaptive { earliest: 15, latest: 25 });
+        assert_eq!(rule(5), adaptive(10, 15));
+        assert_eq!(rule(6), adaptive(11, 20));
+        assert_eq!(rule(10), adaptive(15, 25));
         assert_eq!(rule(11), ReplanRule::Fixed { steps: 16 });
         assert_eq!(rule(400), ReplanRule::Fixed { steps: 30 });
     }

@@ -1,15 +1,25 @@
 use origami_robot::{
-    Chunk, Description, Insight, JointOrder, NameError, Plan, Request, Source, SourceError, State,
+    Cameras, Chunk, Continuity, Description, Image, Insight, JointOrder, NameError, Plan, Request,
+    Source, SourceError, State,
 };
 
-use crate::{History, Observation, Policy, Resize, Spec};
+use crate::history::ages;
+use crate::{ChunkingMode, History, Observation, Policy, Resize, Spec};
+
+/// Tick times are rounded, so steps that differ by less than this are the same.
+const STEP_ROUNDING: f64 = 1e-4;
 
 /// A policy as the planner of one robot. Joints and cameras are matched by name.
 pub struct PolicySource {
     policy: Policy,
     joints: JointOrder,
     cameras: Vec<usize>,
+    angles: History,
+    torques: History,
     touch: History,
+    /// The actions of the last answer, and of the last one that took over.
+    offered: Vec<f64>,
+    playing: Vec<f64>,
     insight: Insight,
 }
 
@@ -42,12 +52,68 @@ impl PolicySource {
         let spec = policy.spec();
         let (joints, cameras) = spec.fit(robot)?;
         let touch = History::new(spec.touch_frames, spec.rate_hz);
-        Ok(Self { policy, joints, cameras, touch, insight: Insight::default() })
+        let angles = History::new(
+            spec.history.state_frames,
+            spec.rate_hz / spec.history.state_stride as f64,
+        );
+        Ok(Self {
+            policy,
+            joints,
+            cameras,
+            torques: angles.clone(),
+            angles,
+            touch,
+            offered: Vec::new(),
+            playing: Vec::new(),
+            insight: Insight::default(),
+        })
     }
 
     /// The policy.
     pub fn policy(&self) -> &Policy {
         &self.policy
+    }
+
+    /// Lets the memory take in the last chunk, if and only if it is part of this episode's motion.
+    fn catch_up(&mut self, continuity: Continuity) -> Result<(), crate::Error> {
+        if continuity.begins_episode {
+            self.policy.reset();
+        }
+        if continuity.was_accepted {
+            self.playing = std::mem::take(&mut self.offered);
+            self.policy.commit()?;
+        }
+        Ok(())
+    }
+
+    /// The playing chunk from `step` on. A request can fall between two of its steps.
+    fn leftover(&self, step: f64) -> Vec<f64> {
+        let width = self.policy.spec().actions.channels();
+        let first = (step + STEP_ROUNDING).floor();
+        let rest = self.playing.get(first as usize * width..).unwrap_or_default();
+        match step - first {
+            ..STEP_ROUNDING => rest.to_vec(),
+            share => {
+                rest.iter().zip(rest.iter().skip(width)).map(|(a, b)| a + share * (b - a)).collect()
+            }
+        }
+    }
+
+    /// Each camera's frames, oldest first.
+    fn pictures(&self, port: &mut dyn Cameras) -> Result<Vec<Image>, SourceError> {
+        let spec = self.policy.spec();
+        // LeRobot's resize samples rather than averages, so it needs every pixel.
+        let side = (spec.resize != Resize::Lerobot).then_some(spec.image_size);
+        let mut by_camera = vec![Vec::new(); self.cameras.len()];
+        for age in ages(spec.history.image_frames, spec.rate_hz / spec.history.image_stride as f64)
+        {
+            let images = match age.is_zero() {
+                true => port.frames(&self.cameras, side)?.into_iter().map(|it| it.image).collect(),
+                false => port.earlier(&self.cameras, age, side)?,
+            };
+            by_camera.iter_mut().zip(images).for_each(|(frames, image)| frames.push(image));
+        }
+        Ok(by_camera.into_iter().flatten().collect())
     }
 }
 
@@ -71,27 +137,38 @@ impl Source for PolicySource {
         Some(ranges)
     }
 
+    fn max_delay_steps(&self) -> Option<usize> {
+        let spec = self.policy.spec();
+        (spec.tuning.chunking.mode == ChunkingMode::Trained).then_some(spec.max_delay)
+    }
+
     fn cameras(&self) -> &[usize] {
         &self.cameras
     }
 
     fn observe(&mut self, state: &State) {
+        let in_order = |values| self.joints.gather(values).collect::<Vec<_>>();
+        self.angles.push(state.time, &in_order(&state.joints));
+        if self.policy.spec().torque {
+            self.torques.push(state.time, &in_order(&state.torques));
+        }
         if self.policy.spec().tactile {
             self.touch.push(state.time, &state.tactile);
         }
     }
 
     fn plan(&mut self, request: Request<'_>) -> Result<Plan, SourceError> {
-        let Request { state, cameras, delay_steps } = request;
-        // LeRobot's resize samples rather than averages, so it needs every pixel.
-        let spec = self.policy.spec();
-        let side = (spec.resize != Resize::Lerobot).then_some(spec.image_size);
-        let frames = cameras.frames(&self.cameras, side)?;
+        let Request { state, cameras, delay_steps, continuity } = request;
+        self.catch_up(continuity)?;
         let observation = Observation {
-            images: frames.into_iter().map(|frame| frame.image).collect(),
-            joints: self.joints.gather(&state.joints).collect(),
+            images: self.pictures(cameras)?,
+            joints: self.angles.sample(),
             tactile: self.touch.sample(),
+            torque: self.torques.sample(),
+            previous: continuity.playing_step.map(|step| self.leftover(step)).unwrap_or_default(),
         };
+        // Arming has seen to the usual delay. After a spike, the spline bridges the steps beyond.
+        let delay_steps = delay_steps.min(self.max_delay_steps().unwrap_or(usize::MAX));
         let prediction = self.policy.infer(&observation, None, delay_steps)?;
 
         let mut chunk = Chunk::zeroed(self.chunk_steps(), state.joints.len());
@@ -100,7 +177,11 @@ impl Source for PolicySource {
         for (step, actions) in prediction.actions.chunks(chunk.joints).enumerate() {
             self.joints.scatter(actions, chunk.step_mut(step));
         }
-        self.insight.disagreement = prediction.disagreement.into_iter().map(f64::from).collect();
+        let [disagreement, gates, expert_usage] =
+            [prediction.disagreement, prediction.gates, prediction.expert_usage]
+                .map(|values| values.into_iter().map(f64::from).collect());
+        self.insight = Insight { disagreement, gates, expert_usage };
+        self.offered = prediction.actions;
         Ok(Plan::Chunk(chunk))
     }
 
@@ -127,7 +208,7 @@ pub enum FitError {
 
 #[cfg(test)]
 mod tests {
-    use origami_robot::{Cameras, Frame};
+    use origami_robot::Frame;
     use rand::SeedableRng;
     use rand::rngs::ChaCha8Rng;
     use rand::seq::SliceRandom;
@@ -152,7 +233,12 @@ mod tests {
     fn plan(source: &mut PolicySource, joints: Vec<f64>) -> Result<Vec<f64>, SourceError> {
         let state = State { joints, ..State::zeroed(&Description::north()) };
         source.observe(&state);
-        match source.plan(Request { state: &state, cameras: &mut Still, delay_steps: 0 })? {
+        match source.plan(Request {
+            state: &state,
+            cameras: &mut Still,
+            delay_steps: 0,
+            continuity: Continuity::default(),
+        })? {
             Plan::Chunk(chunk) => Ok(chunk.targets),
             Plan::Finished => panic!("a policy never finishes"),
         }
@@ -216,5 +302,25 @@ mod tests {
         answer[29 * 65 + 7] = f32::NAN;
         let error = plan(&mut source(json!({}), answer).unwrap(), vec![0.0; 65]).unwrap_err();
         assert!(error.to_string().contains("left_thumb_CMC_FE at step 29"), "{error}");
+    }
+
+    #[test]
+    fn a_chunk_is_tied_to_the_one_that_is_playing_and_not_to_one_that_was_dropped() {
+        let ramp: Vec<_> = (0..30 * 65).map(|index| (index / 65) as f32).collect();
+        let tuning = json!({ "chunking": { "mode": "trained", "weight": 5 } });
+        let mut source = source(json!({ "max_delay": 2, "tuning": tuning }), ramp).unwrap();
+        let state = State::zeroed(&Description::north());
+        let mut first_steps = |was_accepted, playing_step| {
+            source.observe(&state);
+            let continuity = Continuity { begins_episode: false, was_accepted, playing_step };
+            let request =
+                Request { state: &state, cameras: &mut Still, delay_steps: 3, continuity };
+            let Ok(Plan::Chunk(chunk)) = source.plan(request) else { panic!("no chunk") };
+            [0, 1, 2].map(|step| chunk.step(step)[0])
+        };
+        assert_close(&first_steps(false, None), [0.0, 1.0, 2.0].into_iter());
+        assert_close(&first_steps(true, Some(6.5)), [6.5, 7.5, 2.0].into_iter());
+        assert_close(&first_steps(false, Some(0.0)), [0.0, 1.0, 2.0].into_iter());
+        assert_close(&first_steps(false, Some(29.0)), [29.0, 1.0, 2.0].into_iter());
     }
 }

@@ -1,9 +1,9 @@
 use std::collections::HashSet;
 
 use origami_robot::FINGERTIP_AXES;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use crate::{Keys, Resize, Scaling, TokenTable};
+use crate::{Keys, Resize, Scaling, TokenTable, Tuning, TuningError};
 
 /// How a network was trained, and so how it must be served: a bundle's `policy.json`.
 #[derive(Clone, Debug, Deserialize)]
@@ -23,11 +23,17 @@ pub struct Spec {
     pub joint_names: Option<Vec<String>>,
     /// Whether fingertip values follow the joints in `state`.
     pub tactile: bool,
-    /// Whether the joints enter as one continuous token.
+    /// Whether each joint's torque comes last in `state`.
+    #[serde(default)]
+    pub torque: bool,
+    /// How much of the past it reads, besides touch.
+    #[serde(default)]
+    pub history: HistorySpec,
+    /// Whether the joints, and any torques, enter as one continuous token.
     pub joint_token: bool,
     /// Frames of history in each fingertip's token; 0 where there are no such tokens.
     pub touch_frames: usize,
-    /// The scaling of the joints, then of the fingertips.
+    /// The scaling of the joints, then of the fingertips, then of the torques.
     pub state: Scaling,
     /// The prompts.
     pub tokens: TokenTable,
@@ -44,8 +50,18 @@ pub struct Spec {
     pub action_position: Option<usize>,
     /// The chunk lengths that are predicted together, ascending.
     pub horizons: Vec<usize>,
-    /// A fixed replan length, in place of the adaptive one.
-    pub replan_steps: Option<usize>,
+    /// The layers of the prefix, and of the expert.
+    pub layers: usize,
+    /// The expert's mixtures.
+    pub mixture: Option<MixtureSpec>,
+    /// The expert's memories.
+    pub memory: Option<MemorySpec>,
+    /// The longest delay that it was trained with, in steps.
+    #[serde(default)]
+    pub max_delay: usize,
+    /// How it is sampled.
+    #[serde(default)]
+    pub tuning: Tuning,
     /// Euler steps from noise to actions.
     pub flow_steps: usize,
     /// Steps of a chunk in one second.
@@ -54,12 +70,48 @@ pub struct Spec {
     pub keys: Option<Keys>,
 }
 
+/// Past frames that are stacked with the newest. A stride is in policy steps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+#[allow(missing_docs)]
+pub struct HistorySpec {
+    pub state_frames: usize,
+    pub state_stride: usize,
+    pub image_frames: usize,
+    pub image_stride: usize,
+}
+
+impl Default for HistorySpec {
+    fn default() -> Self {
+        Self { state_frames: 1, state_stride: 1, image_frames: 1, image_stride: 1 }
+    }
+}
+
+/// The layers whose feed-forward block is a mixture of experts.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+#[allow(missing_docs)]
+pub struct MixtureSpec {
+    pub layers: Vec<usize>,
+    pub experts: usize,
+}
+
+/// The layers that have a test-time-training memory.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+#[allow(missing_docs)]
+pub struct MemorySpec {
+    pub layers: Vec<usize>,
+    pub heads: usize,
+}
+
 impl Spec {
     /// Parses a spec, and refuses one whose parts disagree.
     pub fn from_json(json: &[u8]) -> Result<Self, SpecError> {
         let spec: Self = serde_json::from_slice(json)?;
         spec.validate_state()?;
         spec.validate_actions()?;
+        spec.tuning.validate(&spec)?;
         spec.tokens.validate(spec.prompt_values())?;
         if spec.cameras.is_empty() || spec.image_size == 0 {
             return Err(SpecError::NoCamera);
@@ -75,7 +127,29 @@ impl Spec {
 
     /// Values in one fingertip reading of the whole robot.
     pub fn tactile_values(&self) -> usize {
-        self.state.channels() - self.joints
+        self.state.channels() - self.joints - self.torque_values()
+    }
+
+    /// Values in one reading of the torques.
+    pub fn torque_values(&self) -> usize {
+        if self.torque { self.joints } else { 0 }
+    }
+
+    /// Pictures in one observation: each camera's frames.
+    pub fn pictures(&self) -> usize {
+        self.cameras.len() * self.history.image_frames
+    }
+
+    /// Whether it reads anything from before the observation's own instant.
+    pub fn reads_history(&self) -> bool {
+        self.touch_frames.max(self.history.state_frames).max(self.history.image_frames) > 1
+    }
+
+    /// Values that the expert gives for each row.
+    pub fn row_outputs(&self) -> usize {
+        let shares =
+            self.mixture.as_ref().map_or(0, |mixture| mixture.layers.len() * mixture.experts);
+        self.action_width + 1 + shares
     }
 
     /// Whether any action depends on the joint state.
@@ -98,16 +172,16 @@ impl Spec {
 
     /// The length of the whole prefix around a prompt of this length.
     pub fn prefix_tokens(&self, prompt_tokens: usize) -> usize {
-        let pictures = self.cameras.len() * self.image_tokens;
+        let pictures = self.pictures() * self.image_tokens;
         pictures + prompt_tokens + usize::from(self.joint_token) + self.touch_tokens()
     }
 
-    /// The leading state values that are written into the prompt.
+    /// How many state values are written into the prompt.
     pub(crate) fn prompt_values(&self) -> usize {
         match (self.tokens.holds_state(), self.touch_frames) {
             (false, _) => 0,
             (true, 0) => self.state.channels(),
-            (true, _) => self.joints,
+            (true, _) => self.joints + self.torque_values(),
         }
     }
 
@@ -122,7 +196,13 @@ impl Spec {
             let (values, width) = (self.actions.channels(), self.action_width);
             return Err(SpecError::TooManyActions { values, width });
         }
-        let fits = match values.checked_sub(joints) {
+        let HistorySpec { state_frames, state_stride, image_frames, image_stride } = self.history;
+        if [state_frames, state_stride, image_frames, image_stride].contains(&0)
+            || (state_frames > 1 && !self.joint_token)
+        {
+            return Err(SpecError::History);
+        }
+        let fits = match values.checked_sub(joints + self.torque_values()) {
             Some(0) => !self.tactile && self.touch_frames == 0,
             Some(rest) => self.tactile && rest % FINGERTIP_AXES == 0,
             None => false,
@@ -152,12 +232,10 @@ impl Spec {
         if self.flow_steps == 0 || self.rate_hz <= 0.0 {
             return Err(SpecError::NoSteps);
         }
-        match self.replan_steps {
-            Some(steps) if !(1..=self.chunk_steps()).contains(&steps) => {
-                Err(SpecError::ReplanSteps { steps, chunk: self.chunk_steps() })
-            }
-            _ => Ok(()),
+        if self.max_delay >= self.chunk_steps() {
+            return Err(SpecError::MaxDelay { steps: self.max_delay, chunk: self.chunk_steps() });
         }
+        Ok(())
     }
 }
 
@@ -179,7 +257,7 @@ pub enum SpecError {
     Scaling(&'static str),
     #[error(
         "the `state` statistics have {values} values, which is not {joints} joints (as in the \
-         `actions` statistics) and {FINGERTIP_AXES} for each fingertip"
+         `actions` statistics), {FINGERTIP_AXES} for each fingertip and any torques"
     )]
     StateLength { values: usize, joints: usize },
     #[error("the `actions` statistics have {values} values, but the network predicts {width}")]
@@ -196,8 +274,12 @@ pub enum SpecError {
     Horizons(Vec<usize>),
     #[error("`flow_steps` and `rate_hz` must be positive")]
     NoSteps,
-    #[error("`replan_steps` is {steps}, but a chunk has {chunk} steps")]
-    ReplanSteps { steps: usize, chunk: usize },
+    #[error("`chunking.max_delay` is {steps}, but a chunk has {chunk} steps")]
+    MaxDelay { steps: usize, chunk: usize },
+    #[error(transparent)]
+    Tuning(#[from] TuningError),
+    #[error("`history` must count from 1, and past states need the continuous joint token")]
+    History,
     #[error("the tokenizer does not work as Gemma's does, so the bundle cannot take any prompt")]
     Tokenizer,
     #[error("the token table is incomplete")]

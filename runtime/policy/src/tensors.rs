@@ -2,7 +2,7 @@ use origami_robot::{Image, PixelFormat};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 
-use crate::InputError;
+use crate::{InputError, Spec};
 
 /// The named arrays of a safetensors file, checked as they are taken.
 pub struct Tensors<'a>(SafeTensors<'a>);
@@ -37,14 +37,27 @@ impl<'a> Tensors<'a> {
         Ok(values)
     }
 
-    /// A u8 array of [height, width, 3], as RGB.
-    pub fn image(&self, name: &str) -> Result<Image, InputError> {
+    /// The `noise` that a chunk should start from, if the file has any.
+    pub fn noise(&self, spec: &Spec) -> Result<Option<Vec<f64>>, InputError> {
+        let shape = [spec.chunk_steps(), spec.action_width];
+        self.shape("noise").map(|_| self.floats("noise", &shape)).transpose()
+    }
+
+    /// A u8 array of [height, width, 3], or several stacked, as RGB.
+    pub fn images(&self, name: &str) -> Result<Vec<Image>, InputError> {
         let view = self.view(name)?;
-        let (Dtype::U8, &[height, width, 3]) = (view.dtype(), view.shape()) else {
-            return Err(misfit(name, &view, "U8 [height, width, 3]".into()));
+        let (frames, height, width) = match (view.dtype(), view.shape()) {
+            (Dtype::U8, &[height, width, 3]) => (1, height, width),
+            (Dtype::U8, &[frames, height, width, 3]) if frames > 0 => (frames, height, width),
+            _ => return Err(misfit(name, &view, "U8 [height, width, 3]".into())),
         };
-        Image::new(width, height, PixelFormat::Rgb, view.data().to_vec())
-            .map_err(|cause| InputError::Image { name: name.into(), cause })
+        let length = view.data().len() / frames;
+        let image = |frame: usize| {
+            let bytes = view.data()[frame * length..][..length].to_vec();
+            Image::new(width, height, PixelFormat::Rgb, bytes)
+                .map_err(|cause| InputError::Image { name: name.into(), cause })
+        };
+        (0..frames).map(image).collect()
     }
 
     fn view(&self, name: &str) -> Result<TensorView<'a>, InputError> {

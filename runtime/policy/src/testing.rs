@@ -3,7 +3,7 @@
 use origami_robot::{Description, Image, PixelFormat};
 use serde_json::{Value, json};
 
-use crate::{Engine, EngineError, Inputs, Observation, Policy, Row, Spec};
+use crate::{Engine, EngineError, Inputs, Observation, Pass, Policy, Spec};
 
 pub fn north_names() -> Vec<String> {
     Description::north().joints.into_iter().map(|joint| joint.name).collect()
@@ -30,7 +30,7 @@ pub fn spec_with(changes: Value) -> Spec {
             "vocabulary": (0..128).collect::<Vec<_>>(), "limit": 528, "truncate": false,
         },
         "actions": identity(65), "relative": vec![false; 65], "action_width": 65,
-        "horizons": [5, 10, 15, 20, 25, 30], "flow_steps": 10, "rate_hz": 30.0,
+        "horizons": [5, 10, 15, 20, 25, 30], "layers": 4, "flow_steps": 10, "rate_hz": 30.0,
     });
     spec.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
     Spec::from_json(spec.to_string().as_bytes()).unwrap()
@@ -38,7 +38,7 @@ pub fn spec_with(changes: Value) -> Spec {
 
 pub fn observation() -> Observation {
     let image = Image::new(2, 2, PixelFormat::Grey, vec![0; 4]).unwrap();
-    Observation { images: vec![image], joints: vec![0.0; 65], tactile: vec![] }
+    Observation { images: vec![image], joints: vec![0.0; 65], ..Observation::default() }
 }
 
 /// A policy that arrives at `answer`, in normalised units, from any noise.
@@ -57,24 +57,27 @@ impl Engine for StraightFlow {
         Ok(())
     }
 
-    fn prefill(&mut self, _: &Inputs) -> Result<(), EngineError> {
+    fn prefill(&mut self, _: usize, _: &Inputs) -> Result<(), EngineError> {
         Ok(())
     }
 
     fn expert(
         &mut self,
-        rows: &[Row],
-        flow_step: usize,
+        pass: &Pass<'_>,
         x: &[f32],
         output: &mut [f32],
     ) -> Result<(), EngineError> {
-        for (row, output) in rows.iter().zip(output.chunks_mut(66)) {
-            let time = 1.0 - flow_step as f32 / 10.0;
+        for (row, output) in pass.rows.iter().zip(output.chunks_mut(66)) {
+            let time = (1.0 - row.time as f32 / 10.0).max(0.1);
             for (index, velocity) in (row.step * 65..).zip(&mut output[..65]) {
                 *velocity = (x[index] - self.0[index]) / time;
             }
             output[65] = 0.0;
         }
         Ok(())
+    }
+
+    fn commit(&mut self) -> Result<bool, EngineError> {
+        Err("this engine has no memory".into())
     }
 }

@@ -14,13 +14,17 @@ mod state;
 pub mod stored;
 mod thresholds;
 mod time;
+mod timeline;
 
 pub use chunk::Chunk;
 pub use description::{Description, Joint, JointOrder, Limits, NameError};
 pub use group::{Group, Groups, UnknownGroup};
 pub use health::{BadFrames, DeviceFault, EmergencyStop, Health};
 pub use image::{Image, ImageError, PixelFormat};
-pub use ports::{Cameras, Frame, Insight, Outcome, Plan, Request, Robot, Source, SourceError};
+pub use ports::{
+    Cameras, Continuity, Frame, Insight, Outcome, Plan, Request, Robot, Source, SourceError,
+};
 pub use state::{FINGERTIP_AXES, State};
 pub use thresholds::Thresholds;
 pub use time::Time;
+pub use timeline::Timeline;

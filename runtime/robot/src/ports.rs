@@ -62,6 +62,17 @@ pub trait Cameras: Send {
     ) -> Result<Vec<Frame>, SourceError> {
         cameras.iter().map(|&camera| self.frame(camera)).collect()
     }
+
+    /// The pictures that some cameras took `_back` before their newest, as [`frames`](Self::frames)
+    /// gives them. A port need keep no more of its past than it has been asked for so far.
+    fn earlier(
+        &mut self,
+        _cameras: &[usize],
+        _back: Duration,
+        _side: Option<usize>,
+    ) -> Result<Vec<Image>, SourceError> {
+        Err("the policy reads earlier frames, but these cameras keep only their newest".into())
+    }
 }
 
 /// A picture and its age.
@@ -115,6 +126,11 @@ pub trait Source: Send {
         None
     }
 
+    /// The longest delay, in steps, that it can plan for, if it has a limit of its own.
+    fn max_delay_steps(&self) -> Option<usize> {
+        None
+    }
+
     /// The cameras that it looks through, by their index in the description. These must be fresh.
     fn cameras(&self) -> &[usize] {
         &[]
@@ -146,6 +162,9 @@ pub struct Insight {
     /// `[steps, horizons]`: each horizon's weight in the fusion.
     #[serde(deserialize_with = "crate::stored::floats")]
     pub gates: Vec<f64>,
+    /// `[mixtures, experts]`: each expert's share of the work.
+    #[serde(deserialize_with = "crate::stored::floats")]
+    pub expert_usage: Vec<f64>,
 }
 
 /// What a [`Source`] plans from.
@@ -156,6 +175,19 @@ pub struct Request<'a> {
     pub cameras: &'a mut dyn Cameras,
     /// Steps that are expected to pass before the answer can be used.
     pub delay_steps: usize,
+    /// What became of the source's earlier chunks.
+    pub continuity: Continuity,
+}
+
+/// How a request follows on from the one before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Continuity {
+    /// Whether the operator has begun a new episode since then.
+    pub begins_episode: bool,
+    /// Whether the last answer took over. It may instead have been a trial, or come too late.
+    pub was_accepted: bool,
+    /// How far the robot is into the last chunk that took over, if that is still playing.
+    pub playing_step: Option<f64>,
 }
 
 /// A [`Source`]'s answer.

@@ -82,6 +82,12 @@ impl Service {
         keys: Option<&Keys>,
         options: Options,
     ) -> Result<Self, SetupError> {
+        if spec.reads_history() {
+            return Err(SetupError::NeedsHistory);
+        }
+        if spec.memory.is_some() {
+            return Err(SetupError::HasMemory);
+        }
         let mut north = Description::north();
         let names = spec.joint_names.as_deref().unwrap_or_default();
         let is_north = north.joint_order(names).is_ok()
@@ -117,10 +123,7 @@ impl Service {
             true => joined(map, &keys.state, state_values)?,
             false => vec![0.0; state_values],
         };
-        let mut joints = match &self.order {
-            Some(order) => order.gather(&measured).collect(),
-            None => measured.clone(),
-        };
+        let mut joints = self.in_policy_order(&measured);
         if let Some(Convention::Aloha) = keys.convention {
             aloha::state_for_policy(&mut joints);
         }
@@ -128,10 +131,23 @@ impl Service {
             true => joined(map, &keys.tactile, spec.tactile_values())?,
             false => Vec::new(),
         };
+        let torque = match spec.torque {
+            true => self.in_policy_order(&joined(map, &keys.torque, spec.joints)?),
+            false => Vec::new(),
+        };
         let images = keys.cameras.iter().map(|key| request::image(map, key));
-        let observation =
-            Observation { images: images.collect::<Result<_, _>>()?, joints, tactile };
+        let observation = Observation {
+            images: images.collect::<Result<_, _>>()?,
+            joints,
+            tactile,
+            torque,
+            previous: Vec::new(),
+        };
         Ok(Question { observation, measured, prompt: request::prompt(map)? })
+    }
+
+    fn in_policy_order(&self, values: &[f64]) -> Vec<f64> {
+        self.order.as_ref().map_or_else(|| values.to_vec(), |order| order.gather(values).collect())
     }
 
     pub(crate) fn answer(
@@ -223,4 +239,12 @@ pub enum SetupError {
     Rate(f64),
     #[error("`convention = \"aloha\"` needs {} joints and as many actions", aloha::JOINTS)]
     NotAloha,
+    #[error(
+        "the policy reads a history sampled at every step, but a client sends only the moments that it asks about"
+    )]
+    NeedsHistory,
+    #[error(
+        "the policy's memory takes in only executed chunks, but a client does not say which those are"
+    )]
+    HasMemory,
 }

@@ -116,7 +116,7 @@ impl Rig {
     /// The time and the delay of each request.
     pub fn requests(&self) -> Vec<(f64, usize)> {
         let request = |&(time, event)| match event {
-            Event::Requested { delay_steps } => Some((time, delay_steps)),
+            Event::Requested { delay_steps, .. } => Some((time, delay_steps)),
             _ => None,
         };
         self.events.iter().filter_map(request).collect()

@@ -107,7 +107,7 @@ impl Expert {
         }
         self.inbox.fill(device, CHUNK, "the chunk's length", x)?;
         // Rows that are not asked for form a group of their own.
-        let spare = Row { step: 0, position: 0, group: u32::MAX as usize };
+        let spare = Row { group: u32::MAX as usize, ..Row::default() };
         let mut write = |array, field: fn(&Row) -> usize| {
             let values = rows.iter().chain(std::iter::repeat(&spare)).map(field);
             let places = self.inbox.array::<u32>(device, array).iter_mut();

@@ -39,7 +39,7 @@ impl Prefix {
         let (most_rows, depth) = (cache.prefix_rows, cache.layers());
         let stack = gemma::stack(loader, cache, "prefix", most_rows, depth > 1)?;
         let (width, vocabulary) = (stack.width, spec.tokens.vocabulary.len());
-        let picture_tokens = spec.cameras.len() * spec.image_tokens;
+        let picture_tokens = spec.pictures() * spec.image_tokens;
         let sense_tokens = spec.prefix_tokens(0) - picture_tokens;
         let [joints, touch] = senses::lengths(spec);
         let mut prefix = Self {

@@ -31,7 +31,7 @@ impl Vision {
         pictures: Address,
         prefix_width: Axis,
     ) -> Result<Self, Error> {
-        let (cameras, tokens, side) = (spec.cameras.len(), spec.image_tokens, spec.image_size);
+        let (cameras, tokens, side) = (spec.pictures(), spec.image_tokens, spec.image_size);
         let tensors = loader.tensors;
         let [width, values] = tensors.matrix_shape("vision.patch.weight")?;
         let (patch, heads) = ((values / 3).isqrt().max(1), sizes.vision_heads);

@@ -38,7 +38,7 @@ fn prefill(engine: &mut CudaEngine, bundle: &Bundle) -> Inputs {
     let (mut inputs, observation) = (Inputs::default(), bundle.reference().unwrap().observation);
     Preprocessor::new(bundle.spec().clone()).prepare(&observation, &mut inputs).unwrap();
     engine.encode(&inputs.pixels).unwrap();
-    engine.prefill(&inputs).unwrap();
+    engine.prefill(0, &inputs).unwrap();
     inputs
 }
 
@@ -49,12 +49,30 @@ fn rows(spec: &Spec, inputs: &Inputs) -> Vec<Row> {
         .iter()
         .enumerate()
         .flat_map(|(group, &end)| (0..end).map(move |step| (group, step)));
-    steps.map(|(group, step)| Row { step, position: first + step, group }).collect()
+    steps
+        .map(|(group, step)| Row { step, position: first + step, group, ..Row::default() })
+        .collect()
+}
+
+fn run(
+    engine: &mut CudaEngine,
+    rows: &[Row],
+    time: usize,
+    x: &[f32],
+    output: &mut [f32],
+) -> Result<(), origami_policy::EngineError> {
+    let rows: Vec<_> = rows.iter().map(|&row| Row { time, ..row }).collect();
+    let mode = origami_policy::CoherenceMode::KeepPrefix;
+    engine.expert(
+        &origami_policy::Pass { rows: &rows, perturbed_layers: &[], mode, chunk: 0 },
+        x,
+        output,
+    )
 }
 
 fn expert(engine: &mut CudaEngine, spec: &Spec, rows: &[Row], step: usize, x: &[f32]) -> Vec<f32> {
     let mut output = vec![f32::NAN; rows.len() * (spec.action_width + 1)];
-    engine.expert(rows, step, x, &mut output).unwrap();
+    run(engine, rows, step, x, &mut output).unwrap();
     output
 }
 
@@ -143,7 +161,7 @@ fn an_answer_owes_nothing_to_earlier_calls_or_to_other_horizons() {
     let first = expert(&mut engine, spec, &rows, 0, &x);
 
     for length in [spec.tokens.limit, 0] {
-        engine.prefill(&Inputs { token_rows: vec![1; length], ..inputs.clone() }).unwrap();
+        engine.prefill(0, &Inputs { token_rows: vec![1; length], ..inputs.clone() }).unwrap();
         assert_ne!(expert(&mut engine, spec, &rows, 0, &x), first);
     }
     expert(&mut engine, spec, &rows, 1, &vec![f32::NAN; x.len()]);
@@ -163,20 +181,22 @@ fn inputs_that_would_index_out_of_bounds_are_refused() {
         let message = result.unwrap_err().to_string();
         assert!(message.contains(words), "{message}");
     };
-    let (row, mut output) =
-        (Row { step: 0, position: 0, group: 0 }, vec![0.0; spec.action_width + 1]);
-    refused(engine.prefill(&Inputs::default()), "encoding the pictures must come first");
-    refused(engine.expert(&[row], 0, &x, &mut output), "the prefix must come first");
+    let (row, mut output) = (Row::default(), vec![0.0; spec.action_width + 1]);
+    refused(engine.prefill(0, &Inputs::default()), "encoding the pictures must come first");
+    refused(run(&mut engine, &[row], 0, &x, &mut output), "the prefix must come first");
     refused(engine.encode(&[0.0; 3]), "pixel values is 3");
 
     let inputs = prefill(&mut engine, &bundle);
     let prompt = |token_rows| Inputs { token_rows, ..inputs.clone() };
-    refused(engine.prefill(&prompt(vec![0; spec.tokens.limit + 1])), "the prompt's length");
-    refused(engine.prefill(&prompt(vec![spec.tokens.vocabulary.len() as u32])), "a token's row");
-    refused(engine.expert(&[row], spec.flow_steps, &x, &mut output), "the flow step");
-    refused(engine.expert(&[row], 0, &x[1..], &mut output), "the chunk's length");
-    refused(engine.expert(&[Row { step: spec.chunk_steps(), ..row }], 0, &x, &mut output), "step");
-    refused(engine.expert(&[Row { position: 1 << 20, ..row }], 0, &x, &mut output), "position");
+    refused(engine.prefill(0, &prompt(vec![0; spec.tokens.limit + 1])), "the prompt's length");
+    refused(engine.prefill(0, &prompt(vec![spec.tokens.vocabulary.len() as u32])), "a token's row");
+    refused(run(&mut engine, &[row], spec.flow_steps, &x, &mut output), "the flow step");
+    refused(run(&mut engine, &[row], 0, &x[1..], &mut output), "the chunk's length");
+    refused(
+        run(&mut engine, &[Row { step: spec.chunk_steps(), ..row }], 0, &x, &mut output),
+        "step",
+    );
+    refused(run(&mut engine, &[Row { position: 1 << 20, ..row }], 0, &x, &mut output), "position");
 }
 
 #[test]

@@ -10,6 +10,7 @@ use crate::value::Value;
 pub const PROTOCOL: &str = "origami-zenoh-v1";
 
 const STATE: &str = "observation/state";
+const TORQUE: &str = "observation/state/joint_torque";
 const TACTILE: &str = "observation/tactile";
 const OPTIONAL: &str = "observation/image/tactile_raw";
 const CAMERA: &[usize] = &[224, 224, 3];
@@ -19,7 +20,7 @@ const ARRAYS: [(&str, &str, &[usize]); 9] = [
     ("observation/image/wrist_left", "|u1", CAMERA),
     ("observation/image/wrist_right", "|u1", CAMERA),
     (STATE, "<f4", &[65]),
-    ("observation/state/joint_torque", "<f4", &[65]),
+    (TORQUE, "<f4", &[65]),
     (TACTILE, "<f4", &[60]),
     ("observation/image/tactile_deform", "|u1", &[480, 1200, 3]),
     (OPTIONAL, "|u1", &[480, 1600, 3]),
@@ -34,6 +35,7 @@ pub fn keys(spec: &Spec) -> Keys {
         cameras: spec.cameras.iter().map(|camera| format!("observation/image/{camera}")).collect(),
         state: vec![STATE.into()],
         tactile: vec![TACTILE.into()],
+        torque: vec![TORQUE.into()],
         convention: None,
     }
 }

@@ -192,6 +192,17 @@ impl Device for Assembly {
 /// A device's cameras, by their places in the robot.
 struct Rewired(Option<(Box<dyn Cameras>, Wiring)>);
 
+impl Rewired {
+    fn own(&self, cameras: &[usize]) -> Result<Vec<usize>, String> {
+        let wiring = self.0.as_ref().map_or(&[][..], |(_, wiring)| wiring);
+        let own = |&camera: &usize| {
+            let pair = wiring.iter().find(|pair| pair.1 == camera);
+            pair.map(|pair| pair.0).ok_or_else(|| format!("the robot has no camera {camera}"))
+        };
+        cameras.iter().map(own).collect()
+    }
+}
+
 impl Cameras for Rewired {
     fn frame(&mut self, camera: usize) -> Result<Frame, SourceError> {
         Ok(self.frames(&[camera], None)?.remove(0))
@@ -202,13 +213,18 @@ impl Cameras for Rewired {
         cameras: &[usize],
         side: Option<usize>,
     ) -> Result<Vec<Frame>, SourceError> {
-        let wiring = self.0.as_ref().map_or(&[][..], |(_, wiring)| wiring);
-        let own = |&camera: &usize| {
-            let pair = wiring.iter().find(|pair| pair.1 == camera);
-            pair.map(|pair| pair.0).ok_or_else(|| format!("the robot has no camera {camera}"))
-        };
-        let own = cameras.iter().map(own).collect::<Result<Vec<_>, _>>()?;
+        let own = self.own(cameras)?;
         self.0.as_mut().map_or(Ok(Vec::new()), |(port, _)| port.frames(&own, side))
+    }
+
+    fn earlier(
+        &mut self,
+        cameras: &[usize],
+        back: Duration,
+        side: Option<usize>,
+    ) -> Result<Vec<origami_robot::Image>, SourceError> {
+        let own = self.own(cameras)?;
+        self.0.as_mut().map_or(Ok(Vec::new()), |(port, _)| port.earlier(&own, back, side))
     }
 }
 
