@@ -71,6 +71,8 @@ impl Bench {
             "memory_mb": { "host_peak": peak_mb },
         }));
         report.line("engine", format!("{}, {}", policy.engine_name(), bundle.manifest().precision));
+        report.json["power_mode"] = origami_setup::power_mode().into();
+        origami_setup::power_mode().into_iter().for_each(|mode| report.line("power mode", mode));
         report.line("calls", format!("{calls}, with {} prompt tokens on average", tokens / calls));
         report.latency(percentiles(totals));
         for (index, name) in Stages::NAMES.into_iter().enumerate() {
@@ -83,6 +85,10 @@ impl Bench {
             "ready in",
             format!("{:.1} s, hashes and self-test included", ready.as_secs_f64()),
         );
+        if let Some(device_mb) = policy.device_bytes().map(|bytes| bytes as f64 / 1e6) {
+            report.json["memory_mb"]["device"] = device_mb.into();
+            report.line("GPU memory", format!("{device_mb:.0} MB, without CUDA's own"));
+        }
         if let Some(peak_mb) = peak_mb {
             report.line("peak memory", format!("{peak_mb:.0} MB"));
         }

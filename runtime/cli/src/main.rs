@@ -1,17 +1,29 @@
 //! The `origami` command: arguments and output. The work is done by the library crates.
 
 mod bench;
+mod calibrate;
 mod completions;
+mod ctl;
+mod display;
+mod doctor;
 mod drive;
 mod infer;
 mod inspect;
 mod install;
+mod keyboard;
 mod model;
 mod npy;
 mod play;
+mod rehearsal;
+mod replay;
 mod report;
+mod rig;
+mod robot;
 mod run;
 mod serve;
+mod stats;
+mod summary;
+mod systemd;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -42,6 +54,22 @@ enum Command {
     Run(run::Run),
     /// Send recorded 30 Hz actions through the spline and the limiter
     Play(play::Play),
+    /// Operate a run: status, go, pause, resume, reset, mark, stop
+    Ctl(ctl::Ctl),
+    /// Reproduce a recording's commands bit for bit, or try another policy on it
+    Replay(replay::Replay),
+    /// Draw a recording as one HTML page
+    Report(replay::Draw),
+    /// Check this machine, and a bundle on it, and say what to fix
+    Doctor(doctor::Doctor),
+    /// Print a built-in robot description, or check one of yours
+    Describe(robot::Describe),
+    /// Test drivers and robots: emulate, inject, run, watch, capture
+    #[command(subcommand)]
+    Rig(rig::Rig),
+    /// Measure what a policy or a robot needs to know: stats
+    #[command(subcommand)]
+    Calibrate(calibrate::Calibrate),
     /// Predict one chunk from an observation in a file
     Infer(infer::Infer),
     /// Time a policy, from observation to chunk
@@ -64,6 +92,13 @@ fn main() -> ExitCode {
         Command::Demo(demo) => demo.execute(),
         Command::Run(run) => run.execute(),
         Command::Play(play) => play.execute(),
+        Command::Ctl(ctl) => ctl.execute(),
+        Command::Replay(replay) => replay.execute(),
+        Command::Report(draw) => draw.execute(),
+        Command::Doctor(doctor) => doctor.execute(),
+        Command::Describe(describe) => describe.execute(),
+        Command::Rig(rig) => rig.execute(),
+        Command::Calibrate(calibrate) => calibrate.execute(),
         Command::Infer(infer) => infer.execute(),
         Command::Bench(bench) => bench.execute(),
         Command::Inspect(inspect) => inspect.execute(),
@@ -75,7 +110,8 @@ fn main() -> ExitCode {
     let Some(failure) = result.map_or_else(Some, |report| print(report, json)) else {
         return ExitCode::SUCCESS;
     };
-    eprintln!("error: {}", failure.message);
+    // After a hang-up there is no terminal left to write to.
+    let _ = writeln!(io::stderr(), "error: {}", failure.message);
     ExitCode::from(failure.status)
 }
 

@@ -1,12 +1,13 @@
 //! Tables of joint angles in NumPy's format.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io::{self, BufWriter};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use npyz::{NpyFile, Order, WriteOptions, WriterBuilder};
-use tempfile::NamedTempFile;
+use origami_record::PendingFile;
+
+use crate::report::Failure;
 
 /// Reads f32 or f64 `[rows, columns]`, row after row.
 pub fn read(path: &Path, columns: usize) -> io::Result<Vec<f64>> {
@@ -36,33 +37,25 @@ pub fn read(path: &Path, columns: usize) -> io::Result<Vec<f64>> {
     })
 }
 
-/// A table that appears whole or not at all. Making one proves early that it can be written.
-pub struct PendingTable {
-    partial: NamedTempFile,
-    path: PathBuf,
-}
+/// A table of commands that appears whole or not at all. Making one proves early that it can be
+/// written.
+pub struct PendingTable(PendingFile);
 
 impl PendingTable {
-    pub fn create(path: &Path) -> io::Result<Self> {
-        if path.exists() && !path.is_file() {
-            return Err(invalid("it is not an ordinary file".into()));
-        }
-        let partial = tempfile::Builder::new()
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(std::path::absolute(path)?.parent().unwrap_or(path))?;
-        Ok(Self { partial, path: path.into() })
+    pub fn create(path: &Path) -> Result<Self, Failure> {
+        PendingFile::create(path).map(Self).map_err(|error| Failure::refused_file(path, error))
     }
 
-    pub fn write(self, values: &[f64], columns: usize) -> io::Result<()> {
+    pub fn write(self, values: &[f64], columns: usize) -> Result<(), Failure> {
         let shape = [values.len() / columns, columns].map(|length| length as u64);
-        let file = BufWriter::new(self.partial.as_file());
-        let mut table =
-            WriteOptions::new().default_dtype().shape(&shape).writer(file).begin_nd()?;
-        table.extend(values.iter().copied())?;
-        table.finish()?;
-        self.partial.as_file().sync_all()?;
-        self.partial.persist(&self.path)?;
-        Ok(())
+        let written = WriteOptions::new().default_dtype().shape(&shape);
+        let written =
+            written.writer(BufWriter::new(self.0.file())).begin_nd().and_then(|mut table| {
+                table.extend(values.iter().copied())?;
+                table.finish()
+            });
+        let saved = written.and_then(|()| self.0.commit());
+        saved.map_err(|error| Failure::failed(format!("cannot save the commands: {error}")))
     }
 }
 

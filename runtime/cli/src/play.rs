@@ -1,14 +1,14 @@
-use std::fs;
 use std::path::PathBuf;
 
 use clap::Args;
 use origami_executor::{Options, Playback};
-use origami_robot::Description;
 use origami_sim::Simulator;
+use serde_json::json;
 
-use crate::drive::{DriveOptions, RobotChoice};
+use crate::drive::DriveOptions;
 use crate::npy;
 use crate::report::{Failure, Report};
+use crate::robot::RobotChoice;
 
 #[derive(Args)]
 pub struct Play {
@@ -16,7 +16,7 @@ pub struct Play {
     #[arg(value_name = "ACTIONS.npy")]
     actions: PathBuf,
     /// The robot to drive. The simulator starts at the first row, with no bench
-    #[arg(long, ignore_case = true)]
+    #[arg(long, value_name = "sim|FILE.toml")]
     robot: RobotChoice,
     #[command(flatten)]
     drive: DriveOptions,
@@ -24,25 +24,23 @@ pub struct Play {
 
 impl Play {
     pub fn execute(self) -> Result<Report, Failure> {
-        let RobotChoice::Sim = self.robot;
-        let north = Description::north();
+        let described = self.robot.description()?;
         let path = &self.actions;
         let rows =
-            npy::read(path, north.joints.len()).map_err(|e| Failure::refused_file(path, e))?;
-        let saved_as = self.drive.commands.as_ref().and_then(|path| fs::canonicalize(path).ok());
-        if saved_as.is_some() && saved_as == fs::canonicalize(path).ok() {
-            return Err(Failure::refused_file(path, "--commands would overwrite the recording"));
-        }
+            npy::read(path, described.joints.len()).map_err(|e| Failure::refused_file(path, e))?;
+        self.drive.check_outputs(path)?;
 
         // A real robot cannot stand outside its range, wherever the recording's targets lie.
-        let start = north.joints.iter().zip(&rows);
+        let start = described.joints.iter().zip(&rows);
         let start: Vec<_> =
             start.map(|(j, angle)| angle.clamp(j.limits.lower, j.limits.upper)).collect();
-        let seconds = (rows.len() / north.joints.len()) as f64 / Playback::RATE_HZ;
-        let recording = Playback::new(&north, rows).map_err(|e| Failure::refused_file(path, e))?;
-        let mut robot = Simulator::without_bench(&start);
-        let defaults = Options { prime: true, ..Options::default() };
+        let seconds = (rows.len() / described.joints.len()) as f64 / Playback::RATE_HZ;
+        let recording =
+            Playback::new(&described, rows).map_err(|e| Failure::refused_file(path, e))?;
+        let mut robot = self.robot.open(&self.drive, || Simulator::without_bench(&start))?.robot;
+        let source = json!({ "actions": path.display().to_string() });
+        let defaults = Options { prime: true, source, ..Options::default() };
         let task = || format!("of {seconds:.1} s");
-        Ok(self.drive.drive(&mut robot, Box::new(recording), defaults, task)?.0)
+        Ok(self.drive.drive(&mut *robot, Box::new(recording), defaults, task)?.0)
     }
 }

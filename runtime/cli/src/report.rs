@@ -86,7 +86,7 @@ impl From<origami_policy::Error> for Failure {
 impl From<SetupError> for Failure {
     fn from(error: SetupError) -> Self {
         match error {
-            SetupError::Thread(_) => Self::failed(error),
+            SetupError::Thread(_) | SetupError::Priority(_) => Self::failed(error),
             _ => Self::refused(error),
         }
     }

@@ -3,12 +3,13 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use origami_executor::Options;
 use origami_policy::{Bundle, PolicySource, ReplanRule};
-use origami_robot::Robot;
 use origami_sim::{CREASES, Simulator};
+use serde_json::json;
 
-use crate::drive::{DriveOptions, RobotChoice};
+use crate::drive::DriveOptions;
 use crate::model::ModelOptions;
 use crate::report::{Failure, Report};
+use crate::robot::{Opened, RobotChoice};
 
 /// A policy that never finishes the simulator's task would otherwise run for ever.
 const EPISODE_SECONDS: f64 = 60.0;
@@ -17,8 +18,8 @@ const EPISODE_SECONDS: f64 = 60.0;
 pub struct Run {
     /// A folder written by scripts/export-engine
     bundle: PathBuf,
-    /// The robot to drive
-    #[arg(long, ignore_case = true)]
+    /// The robot to drive: the simulated North, or a description from `origami describe`
+    #[arg(long, value_name = "sim|FILE.toml")]
     robot: RobotChoice,
     #[command(flatten)]
     episode: Episode,
@@ -41,9 +42,7 @@ struct Episode {
 impl Run {
     pub fn execute(self) -> Result<Report, Failure> {
         let _in_use = origami_setup::Slots::hold(&self.bundle)?;
-        match self.robot {
-            RobotChoice::Sim => self.episode.simulate(&self.bundle),
-        }
+        self.episode.play(&self.bundle, &self.robot)
     }
 }
 
@@ -60,25 +59,41 @@ impl Demo {
             |error| Failure::failed(format!("cannot unpack the built-in policy: {error}"));
         let folder = tempfile::tempdir().map_err(unpacked)?;
         origami_demo::unpack(folder.path()).map_err(unpacked)?;
-        self.episode.simulate(folder.path())
+        self.episode.play(folder.path(), &RobotChoice::Sim)
     }
 }
 
 impl Episode {
-    fn simulate(&self, bundle: &Path) -> Result<Report, Failure> {
-        let bundle = Bundle::open(bundle)?;
-        let mut robot = Simulator::with_bench(self.model.seed);
+    fn play(&self, folder: &Path, robot: &RobotChoice) -> Result<Report, Failure> {
+        self.drive.check_outputs(folder)?;
+        let bundle = Bundle::open(folder)?;
+        let simulator = || Simulator::with_bench(self.model.seed);
+        let Opened { mut robot, creases } = robot.open(&self.drive, simulator)?;
+        let is_hardware = robot.description().hardware;
+        if is_hardware && bundle.manifest().timing_only {
+            return Err(Failure::refused_file(folder, "it is for timing only, not for hardware"));
+        }
         let policy = self.model.open_tested(&bundle)?;
         let engine = policy.engine_name();
+        let facts = json!({
+            "bundle": folder.display().to_string(),
+            "checkpoint": bundle.manifest().source,
+            "precision": bundle.manifest().precision,
+            "sha256": bundle.manifest().files,
+            "engine": engine,
+            "prompt": policy.prompt(),
+            "seed": self.model.seed,
+        });
         let source = PolicySource::new(policy, robot.description()).map_err(Failure::refused)?;
 
-        let progress = robot.progress();
-        let task = || format!("{} of {CREASES} creases", progress.creases_done());
-        let defaults = Options { seconds: Some(EPISODE_SECONDS), ..Options::default() };
+        let pressed = || creases.as_ref().map(|creases| creases());
+        let task = || pressed().map_or(String::new(), |it| format!("{it} of {CREASES} creases"));
+        let seconds = (!is_hardware).then_some(EPISODE_SECONDS);
+        let defaults = Options { seconds, source: facts, ..Options::default() };
         let (mut report, summary) =
-            self.drive.drive(&mut robot, Box::new(source), defaults, task)?;
+            self.drive.drive(&mut *robot, Box::new(source), defaults, task)?;
         report.json["engine"] = engine.into();
-        report.json["creases"] = progress.creases_done().into();
+        report.json["creases"] = pressed().into();
         if let Some(latency) = summary.latency {
             let delay = (latency.p50.as_secs_f64() * bundle.spec().rate_hz - 1e-6).ceil();
             let rule = ReplanRule::new(bundle.spec(), delay as usize);
@@ -86,7 +101,9 @@ impl Episode {
             report.json["replanning"] = if adaptive { "adaptive" } else { "fixed" }.into();
             report.line("replanning", format!("{rule}, at the median latency"));
         }
-        report.line("pressed", task());
+        if creases.is_some() {
+            report.line("pressed", task());
+        }
         Ok(report)
     }
 }

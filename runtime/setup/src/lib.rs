@@ -1,9 +1,18 @@
 //! Opens engines by name, and installs what they need.
 
+mod doctor;
 mod engine;
 mod install;
+mod power;
+mod remote;
+mod robot;
 mod slots;
 
+pub use doctor::{Check, Grade, examine_bundle, examine_machine};
 pub use engine::{EngineChoice, OpenError, open_policy, self_test};
 pub use install::{InstallError, install_runtime, missing_runtime};
+pub use power::power_mode;
+pub use remote::Remote;
+pub use robot::{Assembly, DescriptionError, DeviceError, EMULATED, RobotFile};
+pub use robot::{built_in_robot, emulated_robot};
 pub use slots::{Candidate, InUse, SlotError, Slots};

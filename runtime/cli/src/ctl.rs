@@ -1,0 +1,71 @@
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand, ValueEnum};
+use origami_executor::Order;
+use origami_setup::Remote;
+
+use crate::report::{Failure, Report};
+
+#[derive(Args)]
+pub struct Ctl {
+    #[command(subcommand)]
+    request: Request,
+    /// The run's socket [default: $ORIGAMI_SOCKET, this user's own, or the service's]
+    #[arg(long, value_name = "PATH", global = true)]
+    socket: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Request {
+    /// Show the mode, and the cause of a fault or of a wait
+    Status,
+    /// Start an episode: move slowly to the start pose, then follow the policy
+    Go,
+    /// Brake to a hold
+    Pause,
+    /// Go on after a pause
+    Resume,
+    /// Clear a fault. The robot then waits for another go
+    Reset,
+    /// End the episode, and record how it went
+    Mark {
+        #[arg(ignore_case = true)]
+        outcome: Mark,
+    },
+    /// Brake and end the run
+    Stop,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Mark {
+    Success,
+    Failure,
+}
+
+impl Ctl {
+    pub fn execute(self) -> Result<Report, Failure> {
+        let order = match self.request {
+            Request::Status => None,
+            Request::Go => Some(Order::Go),
+            Request::Pause => Some(Order::Pause),
+            Request::Resume => Some(Order::Resume),
+            Request::Reset => Some(Order::Reset),
+            Request::Mark { outcome: Mark::Success } => Some(Order::MarkSuccess),
+            Request::Mark { outcome: Mark::Failure } => Some(Order::MarkFailure),
+            Request::Stop => Some(Order::Stop),
+        };
+        let path = self.socket.unwrap_or_else(Remote::find);
+        let reply = Remote::call(&path, order).map_err(|error| {
+            Failure::failed(format!("no run answers at {}: {error}", path.display()))
+        })?;
+        let mut report = Report::new(reply.clone());
+        for key in ["mode", "cause"] {
+            reply[key].as_str().into_iter().for_each(|text| report.line(key, text));
+        }
+        report.line("time", format!("{:.1} s", reply["seconds"].as_f64().unwrap_or_default()));
+        report.line("ticks", format!("{}, {} missed", reply["ticks"], reply["missed_ticks"]));
+        report.line("plans", &reply["replans"]);
+        report.failure = reply["error"].as_str().map(Failure::failed);
+        Ok(report)
+    }
+}
