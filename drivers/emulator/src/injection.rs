@@ -84,3 +84,23 @@ fn device(layout: Layout, name: &str) -> Result<Device, String> {
     let place = names.iter().position(|known| *known == name);
     place.map(|it| devices[it]).ok_or(format!("`{name}` is not among the devices {names:?}"))
 }
+
+#[test]
+fn no_line_of_known_words_and_awkward_numbers_breaks_the_world() {
+    let awkward =
+        ["", "-1", "0", "1e300", "NaN", "100%", "north", "left_hand", "left_ring", "none"];
+    let (mut world, mut network) = (World::new(0), crate::network::Network::new(0));
+    let mut accepted = 0;
+    for verb in INJECTIONS.split([' ', '\n', ',', '`']).filter(|word| !word.is_empty()) {
+        for [first, second] in awkward.iter().flat_map(|first| awkward.map(|it| [*first, it])) {
+            let line = format!("{verb} {first} {second}");
+            if inject(&mut world, Layout::NorthHands, &line).is_ok() {
+                accepted += 1;
+                world.step();
+                network.send(&world, crate::network::Route::Action, vec![0; 20]);
+                assert!(world.shown.tactile.iter().all(|value| value.is_finite()), "{line}");
+            }
+        }
+    }
+    assert!(accepted > 30, "{accepted}");
+}

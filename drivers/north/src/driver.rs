@@ -8,25 +8,10 @@ use origami_link::{Access, Device, Inbox, Outbox, Stream, lock};
 use origami_robot::{Cameras, Description, Groups, Robot, State, Time};
 
 use crate::bus::{Bus, BusError, Subscription};
-use crate::cameras::{CAMERAS, Viewer};
+use crate::cameras::Viewer;
 use crate::tracker::{Latch, Tracker};
 use crate::wire::{self, ACTION_KEY, OBSERVATION_KEY};
-
-/// All that North's bus carries: every joint and fingertip, and [`CAMERAS`].
-pub fn describe() -> Description {
-    Description { cameras: CAMERAS.map(String::from).into(), ..Description::north() }
-}
-
-/// How to reach the robot.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Settings {
-    /// Its Zenoh router, such as `tcp/HOST:7449`.
-    pub endpoint: String,
-    /// The key of its emergency stop, if you know it.
-    pub emergency_stop: Option<String>,
-    /// The groups that are driven through this bus. Faults of the others are ignored.
-    pub groups: Groups,
-}
+use crate::{Settings, describe};
 
 /// A connection to the robot.
 pub struct North {

@@ -9,8 +9,12 @@ mod cameras;
 mod driver;
 pub mod jpeg;
 pub mod schema;
+mod settings;
+#[cfg(test)]
+mod tests;
 mod tracker;
 pub mod wire;
 
 pub use cameras::{CAMERAS, PictureError};
-pub use driver::{North, Settings, describe};
+pub use driver::North;
+pub use settings::{Settings, describe};

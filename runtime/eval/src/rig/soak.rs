@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -28,7 +29,7 @@ pub struct Soak {
 }
 
 impl Soak {
-    pub(super) fn run(&self, groups: Groups) -> Result<Table, Verdict> {
+    pub(super) fn run(&self, groups: Groups, stop: &AtomicBool) -> Result<Table, Verdict> {
         let failed = |error| Verdict::Failed(format!("cannot run {:?}: {error}", self.program));
         let mut command = Command::new(&self.program);
         command.arg("run").arg(&self.bundle).arg("--robot").arg(&self.robot);
@@ -36,12 +37,16 @@ impl Soak {
         command.args(groups.iter().map(Group::name).flat_map(|group| ["--only", group]));
         let child = command.stdout(Stdio::piped()).spawn().map_err(failed)?;
 
-        let mut temperatures = Vec::new();
+        let (mut temperatures, process) = (Vec::new(), child.id().cast_signed());
         let output = thread::scope(|scope| {
             let run = scope.spawn(|| child.wait_with_output());
             while !run.is_finished() {
+                if stop.load(Ordering::Relaxed) {
+                    // SAFETY: `kill` touches no memory. The run brakes the robot on this signal.
+                    unsafe { libc::kill(process, libc::SIGTERM) };
+                }
                 temperatures.extend(hottest_zone());
-                thread::sleep(Duration::from_millis(500));
+                thread::sleep(Duration::from_millis(200));
             }
             run.join().expect("waiting does not panic")
         });

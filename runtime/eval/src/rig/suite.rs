@@ -137,7 +137,7 @@ impl Suite<'_> {
                 (None, robot) => {
                     // The service needs the devices' ports.
                     *robot = None;
-                    self.soak()
+                    self.soak(stop)
                 }
             };
             let (verdict, table) =
@@ -179,9 +179,9 @@ impl Suite<'_> {
         }
     }
 
-    fn soak(&self) -> Result<Table, Verdict> {
+    fn soak(&self, stop: &AtomicBool) -> Result<Table, Verdict> {
         let soak = self.soak.as_ref().ok_or(Verdict::Skipped("it needs a bundle".into()))?;
-        let mut table = soak.run(self.groups)?;
+        let mut table = soak.run(self.groups, stop)?;
         if let Ok(robot) = self.file.open(&Access::default()) {
             thread::sleep(Duration::from_millis(300));
             for (name, value) in robot.gauges() {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
+use std::time::Duration;
 use std::{io, thread};
 
 use origami_emulator::{Remote, RemoteError};
@@ -12,7 +13,7 @@ use origami_robot::{BadFrames, EmergencyStop, SourceError, State, Time};
 use origami_robot::{Cameras, Description, FINGERTIP_AXES, Frame, Groups, Health, Outcome, Robot};
 
 use super::RobotFile;
-use super::file::Share;
+use super::roster::Share;
 
 /// The robot of a [`RobotFile`], with its devices open.
 pub struct Assembly {

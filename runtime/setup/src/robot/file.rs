@@ -3,16 +3,16 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::net::{IpAddr, SocketAddr, SocketAddrV4};
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 use origami_force_torque::robotous::DIVISORS;
-use origami_robot::{Description, Group, Groups, Joint};
+use origami_robot::{Description, Group, Joint};
 use origami_wave::Wanted;
 use origami_wave::wire::{Serial, Side, TouchRequest};
-use toml::Spanned;
 
-use super::schema::{self, Document, Model, Name, Number, PlacedThresholds};
+use super::roster::{Roster, Share};
+use super::schema::{self, Document, Flaw, Name, Number, PlacedThresholds, flaw};
 
 const MAX_BYTES: u64 = 1 << 20;
 const POSITIVE: RangeInclusive<f64> = 1e-6..=1e6;
@@ -32,13 +32,6 @@ pub struct RobotFile {
     pub(super) shares: Vec<Share>,
 }
 
-/// The parts of the robot that one device provides.
-#[derive(Clone, Debug)]
-pub(super) struct Share {
-    pub groups: Groups,
-    pub sensors: Vec<String>,
-}
-
 /// Why a description is refused.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
@@ -49,19 +42,6 @@ pub enum DescriptionError {
     Oversized,
     #[error("line {line}: {problem}")]
     Invalid { line: usize, problem: String },
-}
-
-/// What is wrong, and at which bytes of the file.
-struct Flaw(Range<usize>, String);
-
-fn flaw<T, U>(place: &Spanned<T>, problem: impl Into<String>) -> Result<U, Flaw> {
-    Err(Flaw(place.span(), problem.into()))
-}
-
-impl From<toml::de::Error> for Flaw {
-    fn from(error: toml::de::Error) -> Self {
-        Self(error.span().unwrap_or_default(), error.message().into())
-    }
 }
 
 impl RobotFile {
@@ -106,12 +86,11 @@ impl RobotFile {
         robot.waives_real_time = document.waive_real_time;
         let rate = number(&document.control_rate_hz, "control_rate_hz", 1.0..=1000.0)?;
         robot.control_rate_hz = rate.unwrap_or(robot.control_rate_hz);
+        robot.thresholds = document.thresholds;
         if emulator.is_some() {
             robot = robot.simulated();
+            robot.thresholds.stall = robot.thresholds.stall.max(document.thresholds.stall);
         }
-        let stall = robot.thresholds.stall.max(document.thresholds.stall);
-        robot.thresholds = document.thresholds;
-        robot.thresholds.stall = if emulator.is_some() { stall } else { robot.thresholds.stall };
         let mut changed = Vec::new();
         for (name, changes) in &document.joint {
             match robot.joint(name.get_ref()) {
@@ -127,68 +106,6 @@ impl RobotFile {
         }
         let load_cell = document.load_cell.as_ref().map(check_load_cell).transpose()?;
         Ok(Self { description: robot, emulator: document.emulator, load_cell, north, wave, shares })
-    }
-}
-
-/// Hands out the model's parts, each to one device.
-struct Roster {
-    robot: Description,
-    taken: Vec<String>,
-    shares: Vec<Share>,
-}
-
-impl Roster {
-    fn new(model: Model) -> Self {
-        let robot = match model {
-            Model::North => origami_north::describe(),
-            Model::LeftHand => origami_wave::describe(Side::Left),
-            Model::RightHand => origami_wave::describe(Side::Right),
-        };
-        Self { robot, taken: Vec::new(), shares: Vec::new() }
-    }
-
-    /// A robot's joint groups, fingertips and cameras.
-    fn names(robot: &Description) -> [Vec<&str>; 3] {
-        let sensors = [&robot.fingertips, &robot.cameras];
-        let [fingertips, cameras] = sensors.map(|it| it.iter().map(String::as_str).collect());
-        [robot.groups().iter().map(Group::name).collect(), fingertips, cameras]
-    }
-
-    fn claim(&mut self, device: &Description, lists: [&[Name]; 3]) -> Result<Groups, Flaw> {
-        let first = self.taken.len();
-        let offers = Self::names(device).into_iter().zip(Self::names(&self.robot));
-        for (list, (mut offered, wanted)) in lists.into_iter().zip(offers) {
-            offered.retain(|name| wanted.contains(name));
-            for entry in list {
-                let name = entry.get_ref();
-                if !offered.contains(&name.as_str()) {
-                    let problem = format!("`{name}` is unknown here; this device has {offered:?}");
-                    return flaw(entry, problem);
-                }
-                if self.taken.contains(name) {
-                    return flaw(entry, format!("`{name}` is listed twice"));
-                }
-                self.taken.push(name.clone());
-            }
-        }
-        let (groups, sensors) = self.taken[first..].split_at(lists[0].len());
-        let groups = groups.iter().filter_map(|name| name.parse::<Group>().ok()).collect();
-        self.shares.push(Share { groups, sensors: sensors.into() });
-        Ok(groups)
-    }
-
-    /// Every joint needs a device. So does every fingertip unless none has one, since a policy
-    /// knows fingertips by their order. Cameras are optional.
-    fn close(mut self, model: &Spanned<Model>) -> Result<(Description, Vec<Share>), Flaw> {
-        self.robot.cameras.retain(|name| self.taken.contains(name));
-        if !self.robot.fingertips.iter().any(|name| self.taken.contains(name)) {
-            self.robot.fingertips.clear();
-        }
-        let names = Self::names(&self.robot).concat();
-        if let Some(name) = names.iter().find(|&name| !self.taken.iter().any(|it| it == name)) {
-            return flaw(model, format!("this model has `{name}`, but no device lists it"));
-        }
-        Ok((self.robot, self.shares))
     }
 }
 

@@ -3,6 +3,7 @@
 mod assembly;
 mod built_in;
 mod file;
+mod roster;
 mod schema;
 #[cfg(test)]
 mod tests;

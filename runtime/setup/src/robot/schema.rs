@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::ops::Range;
 
 use origami_force_torque::Maker;
 use origami_robot::Thresholds;
@@ -10,6 +11,19 @@ use toml::Spanned;
 
 pub type Name = Spanned<String>;
 pub type Number = Option<Spanned<f64>>;
+
+/// What is wrong, and at which bytes of the file.
+pub struct Flaw(pub Range<usize>, pub String);
+
+pub fn flaw<T, U>(place: &Spanned<T>, problem: impl Into<String>) -> Result<U, Flaw> {
+    Err(Flaw(place.span(), problem.into()))
+}
+
+impl From<toml::de::Error> for Flaw {
+    fn from(error: toml::de::Error) -> Self {
+        Self(error.span().unwrap_or_default(), error.message().into())
+    }
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -79,3 +79,17 @@ fn joints_and_thresholds_take_their_changes_from_a_file_saved_on_windows() {
     assert_eq!((joint.limits.upper, joint.start), (1.0, Some(0.3)));
     assert_eq!(robot.thresholds.fingertip_force, 30.0);
 }
+
+#[test]
+fn any_one_character_changed_gives_a_whole_robot_or_a_line_of_the_file() {
+    let text = emulated(Layout::NorthHands);
+    for (place, new) in
+        (0..text.len()).flat_map(|it| ["", "\n", "\"", "é", "[", "9"].map(|new| (it, new)))
+    {
+        let changed = [&text[..place], new, &text[place + 1..]].concat();
+        match RobotFile::parse(&changed) {
+            Ok(file) => assert_eq!(file.description.joints.len(), 65),
+            Err(_) => drop(refusal(&changed)),
+        }
+    }
+}
