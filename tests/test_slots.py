@@ -90,6 +90,13 @@ def test_a_folder_of_other_files_is_left_alone(bundles, tmp_path):
     assert list(photos.parent.iterdir()) == [photos]
 
 
+def test_another_users_slots_are_left_alone(slots):
+    if os.geteuid():
+        pytest.skip("it needs root")
+    os.chown(slots, 65532, 65532)
+    assert_refused(origami("rollback", "--slots", slots), "sudo -u")
+
+
 def test_nothing_is_switched_while_a_robot_runs_or_is_served(bundles, slots):
     def assert_locked():
         for command in (["install", bundles[2]], ["rollback"]):

@@ -36,7 +36,7 @@ impl Install {
         eprintln!("checking and copying {}", self.bundle.display());
         let candidate = slots.stage(&self.bundle)?;
         // Installing a bundle twice must not push the one before it out of reach.
-        let is_new = !slots.is_active(candidate.bundle());
+        let is_new = !candidate.repeats_active();
         self.switch.test_and_activate(&slots, candidate, is_new)
     }
 }

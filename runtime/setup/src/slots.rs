@@ -112,12 +112,6 @@ impl Slots {
         Ok(Candidate { slots: self, slot, bundle })
     }
 
-    /// Whether the active bundle is intact and the same as `bundle`.
-    pub fn is_active(&self, bundle: &Bundle) -> bool {
-        let same = |active: Bundle| active.manifest().files == bundle.manifest().files;
-        Bundle::open(&self.active()).is_ok_and(same)
-    }
-
     /// The active slot and the previous one.
     fn kept(&self) -> [Option<u64>; 2] {
         let active = linked_slot(&self.active());
@@ -144,6 +138,13 @@ impl Candidate<'_> {
     /// What would become active.
     pub fn bundle(&self) -> &Bundle {
         &self.bundle
+    }
+
+    /// Whether the active bundle is intact, and the same as this one.
+    pub fn repeats_active(&self) -> bool {
+        let manifest = |folder: &Path| fs::read(folder.join(Bundle::MANIFEST)).ok();
+        let (own, active) = (self.slots.folder.join(bundle_path(self.slot)), self.slots.active());
+        manifest(&own) == manifest(&active) && Bundle::open(&active).is_ok()
     }
 
     /// Makes it the active bundle, and the active one the previous, in one step.
