@@ -11,6 +11,13 @@ os.environ["ORT_DYLIB_PATH"] = str(runtime_library())
 torch.set_num_threads(1)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_state(tmp_path_factory):
+    """Keeps runs away from the user's own fault recordings and control socket."""
+    folder = tmp_path_factory.mktemp("state")
+    os.environ.update(XDG_STATE_HOME=str(folder), ORIGAMI_SOCKET=str(folder / "ctl.sock"))
+
+
 @pytest.fixture(scope="session")
 def tiny_checkpoint(tmp_path_factory):
     return write_checkpoint(tmp_path_factory.mktemp("tiny") / "checkpoint")
