@@ -15,6 +15,9 @@ class Preprocessor:
     def __init__(self, spec: str) -> None:
         """Takes the text of a bundle's policy.json."""
 
+    def with_prompt(self, task: str) -> Preprocessor:
+        """A copy that writes another of the spec's tasks."""
+
     def prepare(
         self, observation: bytes, label: Literal["positive", "negative", "none"] = "positive"
     ) -> bytes:
@@ -26,6 +29,25 @@ class Preprocessor:
     def validate_reference(self, reference: bytes) -> None: ...
     def restore_state(self, normalized: list[float]) -> list[float]: ...
     def restore_actions(self, normalized: list[float], joints: list[float]) -> list[float]: ...
+
+class Collection:
+    def __init__(self, root: Path, exclude: list[str]) -> None:
+        """Finds the LeRobot seasons under `root`."""
+
+    def describe(self) -> str:
+        """Its `seasons` and `problems`, as JSON."""
+
+    def statistics(self, recipe: str) -> str:
+        """The text of a norm_stats.json, for a recipe in JSON."""
+
+    def channels(self, feature: str) -> list[tuple[str | None, str | None]]:
+        """Each channel's name and group, where they are known."""
+
+    def read(self, season: int, feature: str) -> bytes:
+        """The feature of every frame, as f32."""
+
+    def read_labels(self, season: int, width: int) -> bytes:
+        """A teacher's chunk for every fresh frame, as f32."""
 
 class Policy:
     def __init__(self, bundle: Path, library: Path) -> None:

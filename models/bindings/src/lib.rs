@@ -1,6 +1,8 @@
 //! The runtime's own preprocessing and engine checks, for Python. Arrays travel as safetensors
 //! bytes; `origami_bindings.pyi` describes each call.
 
+mod dataset;
+
 use std::fmt::Display;
 use std::path::PathBuf;
 
@@ -16,6 +18,7 @@ use safetensors::tensor::TensorView;
 fn origami_bindings(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Preprocessor>()?;
     module.add_class::<Policy>()?;
+    module.add_class::<dataset::Collection>()?;
     module.add_function(wrap_pyfunction!(default_joint_names, module)?)?;
     module.add("BUNDLE_FORMAT", Bundle::FORMAT)
 }
@@ -35,6 +38,12 @@ impl Preprocessor {
     fn new(spec: &str) -> PyResult<Self> {
         let spec = Spec::from_json(spec.as_bytes()).map_err(refused)?;
         Ok(Self(origami_policy::Preprocessor::new(spec)))
+    }
+
+    fn with_prompt(&self, task: &str) -> PyResult<Self> {
+        let mut preprocessor = self.0.clone();
+        preprocessor.set_prompt(task).map_err(refused)?;
+        Ok(Self(preprocessor))
     }
 
     #[pyo3(signature = (observation, label = "positive"))]

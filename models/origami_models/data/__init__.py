@@ -1,0 +1,1 @@
+"""Training samples from LeRobot datasets, and the video coding of new ones."""

@@ -1,0 +1,107 @@
+"""From a moment of an episode to the network's inputs, through the robot's own preprocessing."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors.numpy import load, save
+
+import origami_bindings
+
+from .seasons import ACTION, SIGNALS, Episode
+from .video import Videos
+
+type Arrays = dict[str, NDArray[Any]]
+type Label = Literal["positive", "negative", "none"]
+
+
+class Sample(NamedTuple):
+    episode: Episode
+    # An index into the episode's looks.
+    look: int
+    is_positive: bool
+
+
+class Samples:
+    """Every moment that a policy can learn from, in order."""
+
+    def __init__(self, episodes: Sequence[Episode], spec: str, keep_negative: bool) -> None:
+        self._spec = json.loads(spec)
+        self._steps: int = self._spec["horizons"][-1]
+        self._videos = Videos(self._spec["rate_hz"])
+        preprocessor = origami_bindings.Preprocessor(spec)
+        prompts = [prompt["text"] for prompt in self._spec["tokens"]["prompts"]]
+        self._by_task = {prompt: preprocessor.with_prompt(prompt) for prompt in prompts}
+        self._default = preprocessor
+
+        # What was left out, in words.
+        self.omissions: list[str] = []
+        self._episodes: list[tuple[Episode, NDArray[np.intp], NDArray[np.bool_]]] = []
+        negative = 0
+        for episode in episodes:
+            good = episode.advantages(self._steps)
+            usable = np.flatnonzero(good | keep_negative)
+            negative += len(good) - len(usable)
+            if not set(episode.clips) & set(self._spec["cameras"]):
+                self.omissions.append(f"{episode.name}: left out, as it has none of the cameras")
+            elif len(usable):
+                self._episodes.append((episode, usable, good))
+        if negative:
+            self.omissions.append(
+                f"{negative} samples of failures are left out; [policy.advantage] would use them"
+            )
+        self._starts = np.cumsum([0, *(len(usable) for _, usable, _ in self._episodes)])
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def sequence(self, index: int, strides: Sequence[int] = ()) -> list[Sample]:
+        """Sample `index`, or where there are `strides`, a run of samples from around it."""
+        number = int(self._starts.searchsorted(index, "right")) - 1
+        episode, usable, good = self._episodes[number]
+        # A recording's looks are already as far apart as replans are.
+        offsets = np.cumsum([0, *strides])
+        if len(episode.looks) < episode.frames:
+            offsets = np.arange(len(offsets))
+        first = (index - self._starts[number]) * max(len(usable) - offsets[-1], 1) // len(usable)
+        looks = usable[np.minimum(first + offsets, len(usable) - 1)]
+        return [Sample(episode, int(look), bool(good[look])) for look in looks]
+
+    def observation(self, sample: Sample) -> Arrays:
+        """`origami infer`'s input, and the `actions` that followed, in robot units."""
+        episode, spec, history = sample.episode, self._spec, self._spec["history"]
+        now = int(episode.looks[sample.look])
+
+        def past(frames: int, stride: int) -> NDArray[np.intp]:
+            return np.maximum(np.arange(now - (frames - 1) * stride, now + 1, stride), 0)
+
+        body = past(history["state_frames"], history["state_stride"])
+        rows = {"joints": body, "tactile": past(max(spec["touch_frames"], 1), 1), "torque": body}
+        arrays: Arrays = {
+            part: episode.columns[column][rows[part]]
+            for part, column in SIGNALS.items()
+            if column in episode.columns
+        }
+        for camera in spec["cameras"]:
+            pictures = [np.zeros((1, 1, 3), np.uint8)]
+            if camera in episode.clips:
+                path, start = episode.clips[camera]
+                times = (
+                    start + past(history["image_frames"], history["image_stride"]) / spec["rate_hz"]
+                )
+                pictures = [self._videos.frame(path, time) for time in times.tolist()]
+            arrays[f"image.{camera}"] = np.stack(pictures) if pictures[1:] else pictures[0]
+        if episode.labels is not None:
+            return arrays | {"actions": episode.labels[sample.look]}
+        ahead = np.minimum(np.arange(now, now + self._steps), episode.frames - 1)
+        return arrays | {"actions": episode.columns[ACTION][ahead]}
+
+    def prepare(self, sample: Sample, label: Label = "positive") -> Arrays:
+        """The fields of the network's `Inputs`, and the normalised `actions`."""
+        episode = sample.episode
+        preprocessor = self._by_task.get(episode.task(episode.looks[sample.look]), self._default)
+        arrays = load(preprocessor.prepare(save(self.observation(sample)), label))
+        seen = [camera in episode.clips for camera in self._spec["cameras"]]
+        return arrays | {"camera_mask": np.repeat(seen, self._spec["history"]["image_frames"])}

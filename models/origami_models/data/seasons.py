@@ -1,0 +1,133 @@
+"""The seasons under a root, as `origami-dataset` finds them, and their episodes in memory."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import origami_bindings
+
+from ..errors import InputError
+
+# Each part of a state, and its column.
+SIGNALS = {
+    "joints": "observation.state",
+    "tactile": "observation.tactile",
+    "torque": "observation.state.joint_torque",
+}
+ACTION = "action"
+# Columns that a season may have, with one number in each frame.
+_EXTRAS = ("task_index", "fresh_frames", "intervention", "advantage")
+
+
+@dataclass(frozen=True)
+class Episode:
+    name: str
+    # Each column that was asked for and each extra one, [frames, values].
+    columns: Mapping[str, NDArray[np.float32]]
+    # By camera: the video, and the time in it of frame 0.
+    clips: Mapping[str, tuple[Path, float]]
+    tasks: Mapping[int, str]
+    outcome: str | None
+    # The frames whose pictures are their own, and a teacher's chunk for each if there is one.
+    looks: NDArray[np.intp]
+    labels: NDArray[np.float32] | None
+
+    @property
+    def frames(self) -> int:
+        return len(self.columns[ACTION])
+
+    def task(self, frame: int) -> str:
+        return self.tasks[int(self.columns["task_index"][frame, 0])]
+
+    def advantages(self, steps: int) -> NDArray[np.bool_]:
+        """For each look, whether its chunk is one to imitate. See docs/finetune.md."""
+        if "advantage" in self.columns:
+            return self.columns["advantage"][self.looks, 0] > 0
+        if self.labels is not None:
+            return np.ones(len(self.looks), bool)
+        good = np.full(len(self.looks), self.outcome in (None, "success"))
+        if "intervention" in self.columns:
+            taken_over = self.columns["intervention"][:, 0] > 0
+            so_far = np.cumsum(taken_over)
+            soon = so_far[np.minimum(self.looks + steps, self.frames) - 1] > so_far[self.looks]
+            good = taken_over[self.looks] | (good & ~soon)
+        return good
+
+
+class Seasons:
+    def __init__(self, root: Path, exclude: Sequence[str] = ()) -> None:
+        with _refusals():
+            self._collection = origami_bindings.Collection(root, list(exclude))
+        described = json.loads(self._collection.describe())
+        self._seasons: list[dict[str, Any]] = described["seasons"]
+        self.problems: list[str] = described["problems"]
+        self.names: list[str] = [season["name"] for season in self._seasons]
+        self.fps: float = self._seasons[0]["fps"]
+        episodes = [episode for season in self._seasons for episode in season["episodes"]]
+        self.cameras: list[str] = sorted({name for it in episodes for name in it["clips"]})
+        self.tasks = list(dict.fromkeys(t for it in self._seasons for t in it["tasks"].values()))
+
+    def channels(self, column: str) -> list[tuple[str | None, str | None]]:
+        """Each channel's name and group, where they are known."""
+        with _refusals():
+            return self._collection.channels(column)
+
+    def statistics(self, recipe: Mapping[str, object]) -> str:
+        """What `origami calibrate stats` would write."""
+        with _refusals():
+            return self._collection.statistics(json.dumps(recipe))
+
+    def episodes(self, names: Sequence[str], state: Sequence[str], steps: int) -> list[Episode]:
+        """Reads the tables of these seasons, for chunks of `steps` steps."""
+        columns = [ACTION, *dict.fromkeys(SIGNALS[part] for part in ["joints", *state])]
+        with _refusals():
+            return [it for name in names for it in self._read(name, columns, steps)]
+
+    def _read(self, name: str, wanted: list[str], steps: int) -> Iterator[Episode]:
+        index = self.names.index(name)
+        season = self._seasons[index]
+        ends = np.cumsum([episode["length"] for episode in season["episodes"]])
+        columns = {
+            column: np.frombuffer(self._collection.read(index, column), np.float32).reshape(
+                ends[-1], -1
+            )
+            for column in [*wanted, *(it for it in _EXTRAS if it in season["features"])]
+        }
+        tasks = {int(number): task for number, task in season["tasks"].items()}
+        if unknown := set(np.unique(columns.get("task_index", [-1]))) - set(tasks):
+            raise InputError(f"season `{name}` does not say what task {min(unknown):.0f} is")
+        fresh = columns.get("fresh_frames", np.ones((ends[-1], 1)))[:, 0] > 0
+        labels = None
+        if season["labels"]:
+            width = columns[ACTION].shape[1]
+            stored = self._collection.read_labels(index, steps * width)
+            labels = np.frombuffer(stored, np.float32).reshape(-1, steps, width)
+            if len(labels) != fresh.sum():
+                raise InputError(f"{season['labels']} does not have a row for each fresh frame")
+        for episode, end in zip(season["episodes"], ends, strict=True):
+            start = end - episode["length"]
+            yield Episode(
+                name=f"{name}, episode {episode['index']}",
+                columns={column: values[start:end] for column, values in columns.items()},
+                clips={
+                    key: (Path(it["path"]), it["start"]) for key, it in episode["clips"].items()
+                },
+                tasks=tasks,
+                outcome=episode["outcome"],
+                looks=np.flatnonzero(fresh[start:end]),
+                labels=None if labels is None else labels[fresh[:start].sum() : fresh[:end].sum()],
+            )
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(str(error)) from error

@@ -1,0 +1,64 @@
+"""Single frames from anywhere in many videos."""
+
+from collections import OrderedDict
+from pathlib import Path
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+from numpy.typing import NDArray
+
+from ..errors import InputError
+
+# Well under the usual limit of 1,024 open files.
+_OPEN_VIDEOS = 256
+
+
+class Videos:
+    """Keeps the most recently used videos open. Each process needs its own."""
+
+    def __init__(self, fps: float) -> None:
+        self._half_frame = 0.5 / fps
+        self._open: OrderedDict[Path, av.container.InputContainer] = OrderedDict()
+        # Setting a conversion up costs as much as running it.
+        self._converters: dict[tuple[int, int, str], VideoReformatter] = {}
+
+    def frame(self, path: Path, seconds: float) -> NDArray[np.uint8]:
+        """The picture at that time: [height, width, 3] in RGB."""
+        try:
+            frame = self._decode(self._container(path), seconds)
+        except av.FFmpegError as error:
+            raise InputError(f"{path} cannot be decoded at {seconds:.3f} s: {error}") from error
+        if frame is None:
+            raise InputError(f"{path} has no frame at {seconds:.3f} s")
+        kind = (frame.width, frame.height, frame.format.name)
+        if kind not in self._converters:
+            self._converters[kind] = VideoReformatter()
+        rgb = self._converters[kind].reformat(frame, format="rgb24")
+        return np.ascontiguousarray(rgb.to_ndarray(), np.uint8)
+
+    def _decode(self, file: av.container.InputContainer, seconds: float) -> av.VideoFrame | None:
+        stream = file.streams.video[0]
+        assert stream.time_base, "every MP4 stream has one"
+        earliest, latest = seconds - self._half_frame, seconds + self._half_frame
+        # A quarter of a frame late, so that rounding cannot miss a key frame at this very time.
+        target = seconds + self._half_frame / 2
+        while True:
+            file.seek(int(target / stream.time_base), stream=stream)
+            frame = next((it for it in file.decode(stream) if it.time >= earliest), None)
+            if frame and frame.time < latest:
+                return frame
+            if not frame or target < max(seconds - 1, 0):
+                return None
+            # Where frames are reordered, a seek can land on the key frame after the wanted one.
+            target -= 0.5
+
+    def _container(self, path: Path) -> av.container.InputContainer:
+        if path not in self._open:
+            if len(self._open) == _OPEN_VIDEOS:
+                self._open.popitem(last=False)[1].close()
+            self._open[path] = av.open(path)
+            # Threads gain nothing on one frame, and the loader's processes fill the cores.
+            self._open[path].streams.video[0].codec_context.thread_count = 1
+        self._open.move_to_end(path)
+        return self._open[path]
