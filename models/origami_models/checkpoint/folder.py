@@ -9,8 +9,10 @@ import torch
 from ..errors import InputError
 from ..network import Network
 from .files import read_toml, reading
+from .hub import locate
 from .lerobot import LeRobot, is_lerobot
 from .openpi import Openpi
+from .orbax import open_weights
 from .prompts import build_table, with_any_prompt
 from .settings import Settings
 from .sizes import read_config
@@ -45,9 +47,8 @@ def open_checkpoint(
     prompts: Sequence[str] = (),
     any_prompt: bool = False,
 ) -> Checkpoint:
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a checkpoint's folder")
-    weights = Weights(folder)
+    folder = locate(folder)
+    weights = open_weights(folder)
     layout = LeRobot(folder) if is_lerobot(folder) else Openpi(folder, weights)
     settings = _read_settings(folder, policy, layout)
     config = read_config(weights, settings)
@@ -67,6 +68,10 @@ def open_checkpoint(
     spec, network.config = resolve(settings, config, *layout.scalings(settings), table)
     weights.stream_into(network)
     return Checkpoint(layout.name, settings, weights, network, spec, unread)
+
+
+def stored_tokenizer(folder: Path) -> Path | None:
+    return next((folder / place for place in _TOKENIZER_PLACES if (folder / place).exists()), None)
 
 
 def _read_settings(folder: Path, policy: Path | None, layout: LeRobot | Openpi) -> Settings:
@@ -94,9 +99,8 @@ def _read_settings(folder: Path, policy: Path | None, layout: LeRobot | Openpi) 
 def _find_tokenizer(folder: Path, settings: Settings) -> Path:
     if settings.tokenizer:
         return Path(settings.tokenizer)
-    for place in _TOKENIZER_PLACES:
-        if (folder / place).exists():
-            return folder / place
+    if stored := stored_tokenizer(folder):
+        return stored
     raise InputError(
         f"{folder} holds no tokenizer: give PaliGemma's tokenizer.model with --tokenizer"
     )

@@ -165,11 +165,13 @@ class Weights:
                 self._entries[name] = _Entry(path, key, tuple(view.get_shape()), view.get_dtype())
 
 
-def save_weights(tensors: Iterable[tuple[str, Tensor]], folder: Path) -> None:
+def save_weights(
+    tensors: Iterable[tuple[str, Tensor]], folder: Path, file: str = "model.safetensors"
+) -> None:
     """Writes a network's named parameters in openpi's layout."""
-    partial = folder / "model.safetensors.partial"
+    partial = folder / f"{file}.partial"
     save_file({_openpi_name(name): value.detach().contiguous() for name, value in tensors}, partial)
-    partial.replace(folder / "model.safetensors")
+    partial.replace(folder / file)
 
 
 def tensor_spans(path: Path) -> dict[str, range]:

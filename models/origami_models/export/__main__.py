@@ -74,7 +74,7 @@ def _parser() -> argparse.ArgumentParser:
         "export-engine", description="Turn a π0.5 checkpoint into a bundle for `origami`."
     )
     add = parser.add_argument
-    add("checkpoint", type=Path, help="an openpi PyTorch or LeRobot folder")
+    add("checkpoint", type=Path, help="an openpi or LeRobot folder, or its name on the hub")
     add("-o", "--output", type=Path, required=True, metavar="BUNDLE", help="the folder to write")
     add("--precision", type=str.lower, choices=DEFAULT_TOLERANCE, default="bf16", help="(bf16)")
     add("--policy", type=Path, metavar="FILE", help="a policy.toml, in place of the checkpoint's")
