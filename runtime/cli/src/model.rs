@@ -24,7 +24,8 @@ pub struct ModelOptions {
 
 impl ModelOptions {
     pub fn open(&self, bundle: &Bundle) -> Result<Policy, Failure> {
-        let mut policy = origami_setup::open_policy(bundle, self.engine, self.seed)?;
+        let note = |text: &str| eprintln!("{text}");
+        let mut policy = origami_setup::open_policy(bundle, self.engine, self.seed, note)?;
         if let Some(prompt) = &self.prompt {
             policy.set_prompt(prompt).map_err(Failure::refused)?;
         }

@@ -1,5 +1,6 @@
 use std::str::FromStr;
 
+use origami_cuda::{CudaEngine, Gpu};
 use origami_onnx::{LibraryError, OnnxEngine, Provider, Runtime};
 use origami_policy::{Agreement, Bundle, BundleError, Engine, EngineError, Policy};
 
@@ -22,7 +23,7 @@ impl EngineChoice {
     pub const NAMED: [(&str, Self); 4] = [
         ("auto", Self::Auto),
         (Provider::CPU, Self::Cpu),
-        ("cuda", Self::Cuda),
+        (CudaEngine::NAME, Self::Cuda),
         (Provider::TENSORRT, Self::TensorRt),
     ];
 }
@@ -39,17 +40,44 @@ impl FromStr for EngineChoice {
 }
 
 /// Loads a bundle's network on an engine. `seed` decides the policy's noise.
-pub fn open_policy(bundle: &Bundle, choice: EngineChoice, seed: u64) -> Result<Policy, OpenError> {
-    let engine: Box<dyn Engine> = match choice {
-        EngineChoice::Auto | EngineChoice::Cpu => {
-            bundle.support(Provider::CPU)?;
-            let loaded = OnnxEngine::load(&Runtime::load()?, bundle);
-            Box::new(loaded.map_err(|cause| OpenError::Load { engine: Provider::CPU, cause })?)
-        }
-        EngineChoice::Cuda => return Err(OpenError::Absent("cuda")),
+///
+/// `note` is told what the user should know meanwhile, such as why the GPU is not used.
+pub fn open_policy(
+    bundle: &Bundle,
+    choice: EngineChoice,
+    seed: u64,
+    note: impl Fn(&str),
+) -> Result<Policy, OpenError> {
+    let engine = match choice {
+        EngineChoice::Auto => match usable_gpu(bundle) {
+            Ok(gpu) => open_cuda(gpu, bundle)?,
+            Err(reason) => {
+                note(&format!("not using the GPU: {reason}"));
+                open_cpu(bundle)?
+            }
+        },
+        EngineChoice::Cpu => open_cpu(bundle)?,
+        EngineChoice::Cuda => open_cuda(usable_gpu(bundle)?, bundle)?,
         EngineChoice::TensorRt => return Err(OpenError::Absent("tensorrt")),
     };
     Ok(Policy::new(bundle.spec().clone(), engine, seed))
+}
+
+fn open_cpu(bundle: &Bundle) -> Result<Box<dyn Engine>, OpenError> {
+    bundle.support(Provider::CPU)?;
+    let loaded = OnnxEngine::load(&Runtime::load()?, bundle);
+    Ok(Box::new(loaded.map_err(|cause| OpenError::Load { engine: Provider::CPU, cause })?))
+}
+
+fn open_cuda(gpu: Gpu, bundle: &Bundle) -> Result<Box<dyn Engine>, OpenError> {
+    Ok(Box::new(CudaEngine::load(gpu, bundle)?))
+}
+
+fn usable_gpu(bundle: &Bundle) -> Result<Gpu, OpenError> {
+    bundle.support(CudaEngine::NAME)?;
+    let gpu = Gpu::open()?;
+    gpu.accepts(bundle)?;
+    Ok(gpu)
 }
 
 /// Has the policy's engine reproduce the bundle's reference. This also warms the engine up.
@@ -68,6 +96,8 @@ pub enum OpenError {
     Library(#[from] LibraryError),
     #[error("this version has no `{0}` engine")]
     Absent(&'static str),
+    #[error("the cuda engine cannot start: {0}")]
+    Cuda(#[from] origami_cuda::Error),
     #[error("the {engine} engine cannot start: {cause}")]
     Load { engine: &'static str, cause: EngineError },
     #[error("the self-test failed: {0}")]
