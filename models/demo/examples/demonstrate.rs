@@ -1,22 +1,20 @@
-//! Streams the teacher's demonstrations to stdout until its reader closes the pipe.
+//! Writes the teacher's demonstrations as LeRobot seasons.
 //!
-//! Each is a little-endian u64 length and then a safetensors file: a raw observation, with the
-//! teacher's chunk as `actions`. The robot follows a disturbed copy of that chunk, so the
-//! demonstrations also show how to recover from a student's mistakes.
+//! The robot follows a disturbed copy of each of the teacher's chunks, and the chunk itself is the
+//! label, so the demonstrations also show how to recover from a student's mistakes.
 
-use std::io::{self, ErrorKind, Write};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Parser;
+use origami_dataset::{Layout, Look, Reading, Take, Writer};
 use origami_executor::{Options, run_virtual};
-use origami_policy::History;
-use origami_robot::{Chunk, Description, Plan, Request, Robot, Source, SourceError, State};
+use origami_record::Picture;
+use origami_robot::{Chunk, Plan, Request, Robot, Source, SourceError, State};
 use origami_sim::{Simulator, Teacher};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
-use safetensors::Dtype;
-use safetensors::tensor::TensorView;
 
 /// Seeds below this are never trained on.
 const FIRST_SEED: u64 = 1 << 32;
@@ -26,25 +24,36 @@ const MAX_DISTURBANCE: f64 = 0.025;
 
 #[derive(Parser)]
 struct Arguments {
-    /// Fingertip readings in each observation.
-    #[arg(long)]
-    touch_frames: usize,
+    /// The folder for the seasons. Those that it already holds are kept.
+    root: PathBuf,
+    #[arg(long, default_value_t = 21)]
+    seasons: u64,
+    /// Episodes in each season.
+    #[arg(long, default_value_t = 100)]
+    episodes: u64,
 }
 
 fn main() -> Result<(), SourceError> {
-    let Arguments { touch_frames } = Arguments::parse();
-    for seed in FIRST_SEED.. {
-        match io::stdout().write_all(&episode(seed, touch_frames)?) {
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => break,
-            written => written?,
+    let Arguments { root, seasons, episodes } = Arguments::parse();
+    for season in 0..seasons {
+        let folder = root.join(format!("season-{season:02}"));
+        if folder.exists() {
+            continue;
         }
+        let robot = Simulator::with_bench(FIRST_SEED).description().clone();
+        let layout = Layout { robot, task: "press the creases".into(), fps: 30, lossless: true };
+        let mut writer = Writer::create(&folder, layout)?;
+        for episode in 0..episodes {
+            writer.add(&demonstrate(FIRST_SEED + season * episodes + episode)?)?;
+        }
+        writer.finish()?;
+        eprintln!("wrote {}", folder.display());
     }
     Ok(())
 }
 
-fn episode(seed: u64, touch_frames: usize) -> Result<Vec<u8>, SourceError> {
+fn demonstrate(seed: u64) -> Result<Take, SourceError> {
     let mut simulator = Simulator::with_bench(seed);
-    let teacher = simulator.teacher().expect("there is a bench");
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let options = Options {
         seconds: Some(EPISODE_SECONDS),
@@ -52,51 +61,31 @@ fn episode(seed: u64, touch_frames: usize) -> Result<Vec<u8>, SourceError> {
         ..Options::default()
     };
     let mut demonstrator = Demonstrator {
-        robot: simulator.description().clone(),
-        touch: History::new(touch_frames, teacher.step_rate_hz()),
+        teacher: simulator.teacher().expect("there is a bench"),
+        cameras: simulator.description().cameras.len(),
         disturbance: random.random_range(0.0..MAX_DISTURBANCE),
-        teacher,
         random,
-        records: Vec::new(),
+        followed: None,
+        readings: Vec::new(),
+        looks: Vec::new(),
     };
-    match run_virtual(&mut simulator, &mut demonstrator, &options, |_| {})?.fault {
+    let summary = run_virtual(&mut simulator, &mut demonstrator, &options, |_| {})?;
+    let Demonstrator { readings, looks, .. } = demonstrator;
+    match summary.fault {
         Some(fault) => Err(format!("seed {seed}: {fault}").into()),
-        None => Ok(demonstrator.records),
+        None => Ok(Take { readings, looks, outcome: summary.outcome }),
     }
 }
 
 /// The teacher, disturbed and recorded.
 struct Demonstrator {
-    robot: Description,
     teacher: Teacher,
-    touch: History,
+    cameras: usize,
     disturbance: f64,
     random: ChaCha8Rng,
-    records: Vec<u8>,
-}
-
-impl Demonstrator {
-    fn record(&mut self, request: Request<'_>, label: &Chunk) -> Result<(), SourceError> {
-        let Request { state, cameras, .. } = request;
-        let frames = (0..self.robot.cameras.len()).map(|camera| cameras.frame(camera));
-        let frames = frames.collect::<Result<Vec<_>, _>>()?;
-        let touch = self.touch.sample();
-        let mut tensors = vec![
-            floats("joints", &[label.joints], &state.joints)?,
-            floats("tactile", &[touch.len() / state.tactile.len(), state.tactile.len()], &touch)?,
-            floats("actions", &[label.steps(), label.joints], &label.targets)?,
-        ];
-        for (camera, frame) in self.robot.cameras.iter().zip(&frames) {
-            let image = &frame.image;
-            let shape = vec![image.height(), image.width(), image.format().channels()];
-            let view = TensorView::new(Dtype::U8, shape, image.bytes())?;
-            tensors.push((format!("image.{camera}"), view));
-        }
-        let record = safetensors::serialize(tensors, None)?;
-        self.records.extend((record.len() as u64).to_le_bytes());
-        self.records.extend(record);
-        Ok(())
-    }
+    followed: Option<Chunk>,
+    readings: Vec<Reading>,
+    looks: Vec<Look>,
 }
 
 impl Source for Demonstrator {
@@ -109,25 +98,26 @@ impl Source for Demonstrator {
     }
 
     fn observe(&mut self, state: &State) {
-        self.touch.push(state.time, &state.tactile);
+        let action = self.followed.as_ref().map_or(&state.joints[..], |chunk| {
+            let step = state.time.seconds_since(chunk.start) * self.step_rate_hz();
+            chunk.step((step.round() as usize).min(chunk.steps() - 1))
+        });
+        let reading = Reading { state: state.clone(), action: action.into(), intervention: false };
+        self.readings.push(reading);
     }
 
-    fn plan(&mut self, request: Request<'_>) -> Result<Plan, SourceError> {
-        let mut chunk = self.teacher.label(request.state);
-        self.record(request, &chunk)?;
+    fn plan(&mut self, Request { state, cameras, .. }: Request<'_>) -> Result<Plan, SourceError> {
+        let mut chunk = self.teacher.label(state);
+        let picture = |camera| Ok((camera, Picture::Pixels(cameras.frame(camera)?.image)));
+        let pictures = (0..self.cameras).map(picture).collect::<Result<_, SourceError>>()?;
+        self.looks.push(Look { time: state.time, pictures, label: chunk.targets.clone() });
+
         for joint in 0..chunk.joints {
             let offset = self.disturbance * self.random.sample::<f64, _>(StandardNormal);
             chunk.targets[joint..].iter_mut().step_by(chunk.joints).for_each(|it| *it += offset);
         }
         chunk.replan_steps = self.random.random_range(5..=15);
+        self.followed = Some(chunk.clone());
         Ok(Plan::Chunk(chunk))
     }
-}
-
-fn floats<'a>(
-    name: &str,
-    shape: &[usize],
-    values: &'a [f64],
-) -> Result<(String, TensorView<'a>), SourceError> {
-    Ok((name.into(), TensorView::new(Dtype::F64, shape.into(), bytemuck::cast_slice(values))?))
 }

@@ -43,13 +43,16 @@ class Recall(NamedTuple):
         return self._replace(layers=cut)
 
 
-@dataclass
 class Trace:
-    """What a pass leaves behind, besides its features."""
+    """What a pass leaves behind, besides its features.
 
-    # Each mixture's probabilities, [batch, rows, experts].
-    routing: list[Tensor] = field(default_factory=list)
-    memory: dict[int, FastWeights] = field(default_factory=dict)
+    It is no dataclass, because FSDP2 would then hand each layer a copy to write into.
+    """
+
+    def __init__(self) -> None:
+        # Each mixture's probabilities, [batch, rows, experts].
+        self.routing: list[Tensor] = []
+        self.memory: dict[int, FastWeights] = {}
 
     def after(self, before: Recall) -> Recall:
         return Recall(before.chunk + before.length, self.memory, before.length)

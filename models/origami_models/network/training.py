@@ -1,7 +1,7 @@
 """What training needs beyond the plain loss: new parts on old weights, and sequences."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -18,11 +18,19 @@ def adopt(network: Network, weights: Mapping[str, Tensor]) -> None:
     """Loads a plainer network's weights. Each expert of a new mixture starts as the old block."""
     state = {}
     for name, initial in network.state_dict().items():
-        dense = re.sub(r"\.experts\.\d+\.", ".", name)
-        if name not in weights and dense not in weights and not _NEW.fullmatch(name):
-            raise KeyError(f"tensor `{name}` is missing")
-        state[name] = weights.get(name, weights.get(dense, initial))
+        origin = ancestor(name, weights)
+        state[name] = weights[origin] if origin else initial
     network.load_state_dict(state)
+
+
+def ancestor(name: str, names: Container[str]) -> str | None:
+    """Which of a plainer network's tensors this one starts as; None if it belongs to a new part."""
+    for origin in (name, re.sub(r"\.experts\.\d+\.", ".", name)):
+        if origin in names:
+            return origin
+    if not _NEW.fullmatch(name):
+        raise KeyError(f"tensor `{name}` is missing")
+    return None
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,0 @@
-"""Trains the built-in policy on the simulator's teacher. `scripts/train-demo` runs it."""

@@ -1,0 +1,1 @@
+"""Fine-tuning, from a configuration to a verified bundle. `scripts/finetune` runs it."""

@@ -1,0 +1,134 @@
+"""The training loop, with its curves, evaluations and saves."""
+
+import json
+import logging
+import os
+from dataclasses import replace
+from itertools import islice
+from threading import Event
+
+import torch
+from tensorboardX import SummaryWriter
+from torch import Tensor
+from tqdm import tqdm
+
+from ..data.loader import Draws, MicroBatches
+from ..errors import InputError
+from ..network import Loss
+from . import lora
+from .learner import Learner
+from .optimizer import Optimizer
+from .plan import Plan
+from .saves import Saves
+from .world import World, whole
+
+log = logging.getLogger(__name__)
+
+_MAX_DEFAULT_WORKERS = 8
+
+
+class Run:
+    """Takes up the newest saved state, if there is one."""
+
+    def __init__(self, plan: Plan, world: World) -> None:
+        self._plan, self._world = plan, world
+        self._training = training = plan.config.training
+        if training.micro_batches % world.size:
+            raise InputError(
+                f"{world.size} processes cannot share {training.micro_batches} micro-batches: "
+                "change `training.batch` or `training.micro_batch`"
+            )
+        self._spec = json.loads(plan.spec)
+        self._learner = Learner(plan.network, plan.start, training, self._spec["cameras"], world)
+        self._optimizer = Optimizer(self._learner.network, training)
+        self._saves = Saves(plan.config.output, world)
+        digests = {"the policy or the data": plan.digest(), "the base": self._learner.frozen_digest}
+        self.record = self._saves.newest(plan.config.binding() | digests)
+        if self.record.step:
+            self._saves.load(self.record.step, self._optimizer.state())
+            log.info("resuming after step %d", self.record.step)
+
+    def train(self, stop: Event) -> bool:
+        """Returns whether it finished. When `stop` is set in any process, it saves and gives up."""
+        training, world, record = self._training, self._world, self.record
+        each = training.micro_batches
+        numbers = world.share(record.step * each, training.steps * each)
+        batches = MicroBatches(self._plan.training, self._draws()).load(numbers, self._workers())
+        curves = SummaryWriter(
+            str(self._plan.config.output / "curves"),
+            purge_step=record.step + 1,
+            flush_secs=10,
+            write_to_disk=world.leads,
+        )
+        steps = range(record.step, training.steps)
+        hidden = None if world.leads else True
+        with (
+            curves,
+            tqdm(steps, "training", training.steps, initial=steps.start, disable=hidden) as bar,
+        ):
+            if not record.step:
+                self._evaluate(curves)
+            for step in bar:
+                own = self._learner.learn(islice(batches, each // world.size), step)
+                norm = self._optimizer.step(step)
+                *parts, stopping = world.mean(
+                    torch.stack([*own, own.total.new_tensor(stop.is_set())])
+                )
+                record.step, loss = step + 1, Loss(*parts)
+                scalars = {f"loss/{name}": it.item() for name, it in loss._asdict().items()}
+                scalars |= {"loss/total": loss.total.item(), "optimizer/gradient_norm": norm}
+                scalars["optimizer/learning_rate"] = self._optimizer.rate(step)
+                for name, value in scalars.items():
+                    curves.add_scalar(name, value, record.step)
+                bar.set_postfix(loss=scalars["loss/mixture"], refresh=False)
+
+                is_last = record.step == training.steps
+                if is_last or record.step % training.evaluate_every == 0:
+                    self._evaluate(curves)
+                if is_last or stopping or record.step % training.save_every == 0:
+                    curves.flush()
+                    self._saves.save(record, self._optimizer.state())
+                if stopping:
+                    return False
+        return True
+
+    @torch.no_grad()
+    def weights(self) -> list[tuple[str, Tensor]]:
+        """The averaged weights with any adapters merged, in the leading process."""
+        with self._optimizer.averaged():
+            tensors = lora.merged(self._learner.network, whole)
+            return [(name, it.to("cpu", copy=True)) for name, it in tensors if self._world.leads]
+
+    def _evaluate(self, curves: SummaryWriter) -> None:
+        """Always on the same samples and noise, with the weights that would be exported."""
+        training, draws = self._training, self._draws()
+        chunks = draws.segments * draws.segment_length
+        draws = replace(draws, segments=chunks, segment_length=1, label_dropout=None)
+        numbers = self._world.share(0, training.evaluation_batches * training.micro_batches)
+        batches = MicroBatches(self._plan.evaluation, draws).load(numbers, self._workers())
+        with self._optimizer.averaged():
+            normalized = self._learner.errors(batches).cpu()
+        scaling = self._spec["actions"]
+        units = torch.tensor(scaling["scale"]) / (2 if scaling["method"] == "range" else 1)
+        errors = normalized[: len(units)] * units
+        by_group = {name: errors[it].mean().item() for name, it in self._plan.groups.items()}
+        self.record.errors[self.record.step] = by_group
+        for group, error in by_group.items():
+            curves.add_scalar(f"error/{group}", error, self.record.step)
+        shown = ", ".join(f"{group} {error:.4f}" for group, error in by_group.items())
+        log.info("step %d, mean action error: %s", self.record.step, shown)
+
+    def _draws(self) -> Draws:
+        training = self._training
+        draws = Draws(training.seed, training.micro_batch)
+        if "advantage" in self._plan.policy:
+            draws = replace(draws, label_dropout=training.label_dropout)
+        return replace(draws, **dict(training.sequences)) if self._plan.network.memory else draws
+
+    def _workers(self) -> int:
+        if self._training.workers is not None:
+            return self._training.workers
+        if self._world.device.type == "cpu":
+            return 0
+        cores = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+        return min(max(cores - 1, 1), _MAX_DEFAULT_WORKERS)
