@@ -8,13 +8,12 @@ from pathlib import Path
 
 import torch
 
-from support.product import ROOT
-
 from .cases import PRECISIONS, Case, write_moh_tiny
 from .run import Checks
 from .workloads import FULL, SMALL
 
-_PACK = ROOT / ".gpu-check"
+_ROOT = Path(__file__).resolve().parents[2]
+_PACK = _ROOT / ".gpu-check"
 _PARTS = ["tests", *FULL, "sanitizer"]
 
 
@@ -26,7 +25,7 @@ def write_cases(folder: Path) -> int:
             shutil.rmtree(folder / f"{name}-{precision}", ignore_errors=True)
             case.write(precision, folder / f"{name}-{precision}")
     shutil.rmtree(folder / "moh-tiny", ignore_errors=True)
-    if (source := ROOT.parent / "shared" / "data" / "moh-tiny").exists():
+    if (source := _ROOT.parent / "shared" / "data" / "moh-tiny").exists():
         write_moh_tiny(source, folder / "moh-tiny")
     return 0
 

@@ -21,6 +21,7 @@ from .cases import PRECISIONS, Case
 from .workloads import Workload
 
 _STAGES = ("vision", "prefix", "expert")
+_WITHOUT = "ORIGAMI_CUDA_WITHOUT"
 _TECHNIQUES = ("dependent-launch", "skinny-products")
 _USING_SHARED_MEMORY = ("attention", "dense", "normalise", "skinny")
 # These need g++, or need no GPU.
@@ -67,9 +68,7 @@ class Checks:
                 self._test(f"{label} accuracy", Path(folder), "velocities")
                 self._bench(label, bundle, workload.goals_ms.get(precision))
                 if in_depth and self.on_gpu:
-                    for technique in _TECHNIQUES:
-                        self._bench(f"{label} without {technique}", bundle, without=technique)
-                    self._command(f"{label} profile", [self.pack / "profile", bundle], shown=True)
+                    self._dissect(label, bundle)
         baseline = Baseline(
             checkpoint.network.bfloat16(), case.inputs(torch.bfloat16), self.regions
         )
@@ -86,7 +85,8 @@ class Checks:
 
     def summary(self) -> str:
         columns = "p50", "p99", "goal", *_STAGES, "GB", "ready s"
-        lines = [*self.notes, f"{'ms':<40}" + "".join(f"{column:>8}" for column in columns)]
+        lines = ["errors against fp32:", *self.notes]
+        lines += [f"{'ms':<42}" + "".join(f"{column:>8}" for column in columns)]
         for label, timing in self.timings.items():
             megabytes = timing.get("memory_mb", {}).get("device")
             cells = [
@@ -97,9 +97,18 @@ class Checks:
             cells += [timing["stages_ms"][stage] for stage in _STAGES]
             cells += [megabytes and megabytes / 1e3, timing.get("ready_s")]
             figures = (f"{'':>8}" if cell is None else f"{cell:8.2f}" for cell in cells)
-            lines.append(f"{label:<40}" + "".join(figures))
+            lines.append(f"{label:<42}" + "".join(figures))
         verdict = f"FAILED: {', '.join(self.failures)}" if self.failures else "every check passed"
         return "\n".join([*lines, f"on {self._card()}, with random weights: {verdict}"])
+
+    def _dissect(self, label: str, bundle: Path) -> None:
+        profile = [self.pack / "profile", bundle]
+        self._command(f"{label} profile", profile, shown=True)
+        for technique in _TECHNIQUES:
+            self._bench(f"{label} without {technique}", bundle, without=technique)
+        # Shows, product by product, whether ours or cuBLASLt's is the faster.
+        library = {_WITHOUT: "skinny-products"}
+        self._command(f"{label} profile without skinny-products", profile, library, shown=True)
 
     def _card(self) -> str:
         return torch.cuda.get_device_name() if self.on_gpu else "the CPU, as a rehearsal"
@@ -116,7 +125,7 @@ class Checks:
     ) -> None:
         options = ["--engine", "cuda" if self.on_gpu else "cpu", "--calls", self.calls, "--json"]
         command = [self.pack / "origami", "bench", bundle, *options]
-        if output := self._command(label, command, {"ORIGAMI_CUDA_WITHOUT": without}):
+        if output := self._command(label, command, {_WITHOUT: without} if without else {}):
             self.timings[label] = json.loads(output) | {"goal_ms": goal}
             self._save()
 

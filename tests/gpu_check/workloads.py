@@ -38,6 +38,12 @@ class Workload:
             max_prompt_tokens=self.prompt_limit,
             action_positions="padded" if config.gated else "valid",
         )
+        if config.joint_token:
+            # Two frames of joints and torques, and two of each camera.
+            history = settings.history.model_copy(update={"state_frames": 2, "image_frames": 2})
+            settings = settings.model_copy(
+                update={"state": [*settings.state, "torque"], "history": history}
+            )
         table = _token_table(10 if state else self.prompt_limit - _TAIL_TOKENS)
         if not digits_in_prompt(settings, config):
             table = replace(table, values=[])
@@ -59,7 +65,7 @@ _SMALL = replace(TINY, action_width=9, horizons=(3, 7, 12), flow_steps=3)
 SMALL = {
     # Several prompt lengths, and a prefix long enough for cuBLASLt and for split attention.
     "digits": Workload(_SMALL, 3, 69, 300),
-    "senses": Workload(replace(_SMALL, joint_token=9, touch=TouchConfig(2, 3, 10)), 2, 21, 16),
+    "senses": Workload(replace(_SMALL, joint_token=36, touch=TouchConfig(2, 3, 10)), 2, 30, 16),
     "plain": Workload(replace(_SMALL, horizons=(5,), gated=False, layers=1), 1, 0, 8),
 }
 

@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use origami_policy::{Bundle, Engine, EngineError, Inputs, Pass};
+use origami_policy::{Bundle, ChunkingMode, Engine, EngineError, Inputs, Pass, Spec};
 
 use crate::device::Device;
 use crate::network::{Cache, Expert, Prefix, Vision};
@@ -38,6 +38,19 @@ impl CudaEngine {
     pub fn load(gpu: Gpu, bundle: &Bundle) -> Result<Self, Error> {
         gpu.accepts(bundle)?;
         Self::load_on(Box::new(gpu), bundle)
+    }
+
+    /// Refuses what it would otherwise leave out, or fail on only once the robot is running.
+    pub(crate) fn serves(spec: &Spec) -> Result<(), Error> {
+        let tuning = &spec.tuning;
+        let parts = [
+            (spec.mixture.is_some(), "a mixture of experts"),
+            (spec.memory.is_some(), "a memory"),
+            (tuning.guides_coherence() || tuning.guides_advantage(), "guidance"),
+            (tuning.chunking.mode == ChunkingMode::Trained, "given steps"),
+        ];
+        let missing = parts.into_iter().find(|(needed, _)| *needed);
+        missing.map_or(Ok(()), |(_, part)| Err(Error::Unsupported(part)))
     }
 
     pub(crate) fn load_on(mut device: Box<dyn Device>, bundle: &Bundle) -> Result<Self, Error> {
@@ -111,12 +124,12 @@ impl Engine for CudaEngine {
         self.prefilled.then_some(()).ok_or(Error::Order("the prefix"))?;
         let flow_step = pass.rows.first().map_or(0, |row| row.time);
         if pass.rows.iter().any(|row| row.twin.is_some() || row.slot > 0 || row.time != flow_step) {
-            return Err("it cannot run guidance or given steps; use another engine".into());
+            return Err(Error::Unsupported("guidance or given steps").into());
         }
         Ok(self.expert.run(&mut *self.device, pass.rows, flow_step, x, output)?)
     }
 
     fn commit(&mut self) -> Result<bool, EngineError> {
-        Err("it cannot run a memory; use another engine".into())
+        Err(Error::Unsupported("a memory").into())
     }
 }

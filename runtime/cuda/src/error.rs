@@ -34,11 +34,13 @@ pub enum Error {
     Tensor { name: String, expected: String, actual: String },
     #[error("the network's {what} is {actual}, and this engine serves at most {most}")]
     TooLarge { what: &'static str, actual: usize, most: usize },
+    #[error("it cannot run {0}")]
+    Unsupported(&'static str),
 
     #[error("the `{kernel}` kernel does not compile: {log}")]
     Compile { kernel: &'static str, log: String },
-    #[error("cuBLASLt has no working kernel for a product of {0}")]
-    NoAlgorithm(String),
+    #[error("cuBLASLt has no kernel for a product of {shape}: {cause}")]
+    NoAlgorithm { shape: String, cause: String },
     #[error("{action} failed: {cause}")]
     Cuda { action: &'static str, cause: String },
 

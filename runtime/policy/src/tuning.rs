@@ -138,11 +138,13 @@ impl Tuning {
         entries(self.tree()).flat_map(table).collect()
     }
 
-    pub(crate) fn guides_coherence(&self) -> bool {
+    /// Whether a pass has incoherent rows.
+    pub fn guides_coherence(&self) -> bool {
         self.coherence.scale != 1.0 && !self.coherence.layers.is_empty()
     }
 
-    pub(crate) fn guides_advantage(&self) -> bool {
+    /// Whether a second prompt is run.
+    pub fn guides_advantage(&self) -> bool {
         self.advantage.scale != 1.0
     }
 

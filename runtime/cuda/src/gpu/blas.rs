@@ -56,9 +56,8 @@ impl Blas {
     }
 
     /// The algorithms that the library expects to be fastest.
-    pub fn candidates(&self, description: &Description) -> Result<Vec<Algorithm>, Error> {
-        let action = "asking cuBLASLt for algorithms";
-        let preference = Preference::new().during(action)?;
+    pub fn candidates(&self, description: &Description) -> Result<Vec<Algorithm>, CublasError> {
+        let preference = Preference::new()?;
         let (Description { operation, layouts: [a, b, d] }, mut count) = (description, 0);
         // SAFETY: all descriptors are alive. Results are plain data, for which zeros are valid.
         let found = unsafe {
@@ -76,8 +75,7 @@ impl Blas {
                 list,
                 &mut count,
             )
-            .result()
-            .during(action)?;
+            .result()?;
             found
         };
         let usable = found[..count as usize].iter().filter(|found| found.state.result().is_ok());

@@ -41,8 +41,11 @@ impl Tuner<'_> {
             return Ok(algorithm);
         }
 
+        let none = |cause| Error::NoAlgorithm { shape: shape.to_string(), cause };
+        let candidates =
+            self.blas.candidates(description).map_err(|error| none(error.to_string()))?;
         let mut trials = Vec::new();
-        for algorithm in self.blas.candidates(description)?.into_iter().filter(works) {
+        for algorithm in candidates.into_iter().filter(works) {
             let multiply =
                 |product| self.blas.multiply(self.stream, description, algorithm, product);
             let issue = || products.iter().take(SAMPLE).try_for_each(multiply).during("tuning");
@@ -57,7 +60,8 @@ impl Tuner<'_> {
             }
         }
         let fastest = trials.into_iter().min_by_key(|(shortest, ..)| *shortest);
-        let (_, algorithm, _) = fastest.ok_or_else(|| Error::NoAlgorithm(shape.to_string()))?;
+        let (_, algorithm, _) =
+            fastest.ok_or_else(|| none("none that it offers will start".into()))?;
         self.cache.write(&key, bytemuck::bytes_of(&algorithm));
         Ok(algorithm)
     }

@@ -11,8 +11,8 @@ use crate::weights::Loader;
 
 /// The lengths of [`Inputs::joints`](origami_policy::Inputs) and of `touch`.
 pub(super) fn lengths(spec: &Spec) -> [usize; 2] {
-    let joints = if spec.joint_token { spec.joints } else { 0 };
-    [joints, 2 * spec.touch_frames * spec.tactile_values()]
+    let frames = if spec.joint_token { spec.history.state_frames } else { 0 };
+    [frames * (spec.joints + spec.torque_values()), 2 * spec.touch_frames * spec.tactile_values()]
 }
 
 /// Steps that write the tokens, in order, as rows of `tokens`.
@@ -25,7 +25,7 @@ pub(super) fn load(
 ) -> Result<Vec<Step>, Error> {
     let mut steps = Vec::new();
     if spec.joint_token {
-        let layer = loader.dense("prefix.joints", Axis::exact(spec.joints), width)?;
+        let layer = loader.dense("prefix.joints", Axis::exact(lengths(spec)[0]), width)?;
         steps.push(layer.step("senses", joints, 1, tokens));
     }
     let (tensors, fingertips @ 1..) = (loader.tensors, spec.touch_tokens()) else {

@@ -205,3 +205,12 @@ fn fp8_is_refused_on_an_emulated_orin() {
     let message = result.err().unwrap().to_string();
     assert_eq!(message, "FP8 needs a GPU of sm_89 or later, and this one is sm_87");
 }
+
+#[test]
+fn a_policy_that_needs_guidance_is_refused_before_it_starts() {
+    let mut spec = bundle("digits-bf16").spec().clone();
+    CudaEngine::serves(&spec).unwrap();
+    spec.tuning.coherence.layers = vec![1];
+    spec.tuning.coherence.scale = 3.0;
+    assert_eq!(CudaEngine::serves(&spec).unwrap_err().to_string(), "it cannot run guidance");
+}
