@@ -88,14 +88,14 @@ impl Axis {
 
     /// Moves on by one tick of the glide, and says whether that has ended at rest.
     pub fn glide(&mut self) -> bool {
-        if let Glide::Braking { goal, speed } = self.glide
-            && self.limiter.motion().is_at_rest()
-        {
-            let limits = Limits { velocity: speed, ..self.own };
-            self.limiter = Limiter::new(limits, self.period, self.position());
-            self.glide = Glide::Moving { goal };
-        }
         match self.glide {
+            // It stands for this tick, so that the commands show a full stop before it moves again.
+            Glide::Braking { goal, speed } if self.limiter.motion().is_at_rest() => {
+                let limits = Limits { velocity: speed, ..self.own };
+                self.limiter = Limiter::new(limits, self.period, self.position());
+                self.glide = Glide::Moving { goal };
+                false
+            }
             Glide::Moving { goal } if (self.limiter.rest_position() - goal).abs() >= ARRIVED => {
                 self.limiter.follow(Target::still(goal));
                 false

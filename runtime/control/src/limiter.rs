@@ -75,11 +75,13 @@ impl Limiter {
         self.advance(self.stop(self.motion).after(self.period));
     }
 
+    #[inline(always)]
     fn stop(&self, from: Motion) -> Stop {
         Stop::new(from, self.limits.acceleration, self.limits.jerk)
     }
 
     /// Where a tick of `jerk` leads, if that tick and the stop after it are within the limits.
+    #[inline(always)]
     fn checked(&self, jerk: f64) -> Option<Motion> {
         let segment = Segment { start: self.motion, jerk, duration: self.period };
         let (end, allowed) = (segment.end(), self.allowed());
@@ -87,8 +89,8 @@ impl Limiter {
         let is_within = |value: f64, limit: f64| value.abs() <= limit * (1.0 + 1e-12);
         let is_safe = is_within(jerk, self.limits.jerk)
             && is_within(end.acceleration, self.limits.acceleration)
-            && allowed.contains(segment.envelope())
-            && allowed.contains(self.stop(end).envelope());
+            && allowed.contains(self.stop(end).envelope())
+            && allowed.contains(segment.envelope());
         is_safe.then_some(end)
     }
 

@@ -131,11 +131,7 @@ impl Span {
     }
 
     pub fn join(self, other: Self) -> Self {
-        // Plain comparisons, as `min` and `max` spend half of their time on NaN.
-        Self {
-            least: if other.least < self.least { other.least } else { self.least },
-            most: if other.most > self.most { other.most } else { self.most },
-        }
+        Self { least: lesser(other.least, self.least), most: greater(other.most, self.most) }
     }
 
     fn contains(self, other: Self) -> bool {
@@ -150,6 +146,7 @@ impl Span {
 pub struct Stop([Segment; 3]);
 
 impl Stop {
+    #[inline(always)]
     pub fn new(start: Motion, max_acceleration: f64, max_jerk: f64) -> Self {
         let per_jerk = 1.0 / max_jerk;
         let coasting =
@@ -158,11 +155,11 @@ impl Stop {
         let direction = 1.0_f64.copysign(coasting);
         let acceleration = direction * start.acceleration;
         let to_shed = direction * start.velocity + 0.5 * acceleration * acceleration * per_jerk;
-        let braking = (to_shed * max_jerk).max(0.0).sqrt().min(max_acceleration);
+        let braking = lesser(greater(to_shed * max_jerk, 0.0).sqrt(), max_acceleration);
         let segment = |start, jerk, duration: f64| Segment {
             start,
             jerk: direction * jerk,
-            duration: duration.max(0.0),
+            duration: greater(duration, 0.0),
         };
         let held = (to_shed - braking * braking * per_jerk) / max_acceleration;
         let ramp_up = segment(start, -max_jerk, (acceleration + braking) * per_jerk);
@@ -185,9 +182,22 @@ impl Stop {
         Motion::at_rest(self.position())
     }
 
+    #[inline(always)]
     pub fn envelope(&self) -> Envelope {
         // While the braking ramps down, speed only falls and the direction stays the same.
         let [ramp_up, hold, ramp_down] = self.0;
         ramp_up.envelope().join(hold.envelope()).join(Envelope::of(ramp_down.end()))
     }
+}
+
+/// Like `min`, which spends half of its time on NaN. This gives `bound` for a `value` of NaN too.
+#[inline(always)]
+pub fn lesser(value: f64, bound: f64) -> f64 {
+    if value < bound { value } else { bound }
+}
+
+/// Like `max`, in the manner of [`lesser`].
+#[inline(always)]
+pub fn greater(value: f64, bound: f64) -> f64 {
+    if value > bound { value } else { bound }
 }

@@ -4,7 +4,7 @@
 use origami_robot::Limits;
 use serde::{Deserialize, Serialize};
 
-use crate::motion::{Motion, Span, Stop};
+use crate::motion::{Motion, Span, Stop, greater, lesser};
 
 /// The share of a joint's acceleration and jerk with which it plans to close a gap. The rest covers
 /// the target's own motion, and that jerk can only change at a tick.
@@ -14,7 +14,7 @@ const CRUISE: f64 = 0.9999;
 /// How far inside its range a joint aims while it is outside, so that it does get in, rad.
 pub const INSET: f64 = 1e-5;
 /// Halvings in the search for the jerk that closes a gap.
-const SEARCH_STEPS: usize = 8;
+const SEARCH_STEPS: usize = 4;
 
 /// What a joint is asked to do in one tick.
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +59,7 @@ impl Pursuit {
             let correction = self
                 .close_in_three_ticks(gap)
                 .unwrap_or_else(|| self.close_quickly(gap, least - own, most - own));
-            (own + correction).max(least).min(most)
+            lesser(greater(own + correction, least), most)
         };
         let jerk = towards(target);
         let Some(corridor) = target.corridor else { return jerk };
@@ -70,6 +70,7 @@ impl Pursuit {
         }
     }
 
+    #[inline(always)]
     fn within_limits(&self, target: Motion, position: f64) -> Motion {
         let Limits { mut lower, mut upper, velocity, acceleration, .. } = self.limits;
         if position < lower {
@@ -88,48 +89,54 @@ impl Pursuit {
     }
 
     /// The allowed jerk that comes closest to changing the acceleration so in one tick.
+    #[inline(always)]
     fn jerk_between(&self, from: f64, to: f64) -> f64 {
         ((to - from) * self.rate_hz).clamp(-self.limits.jerk, self.limits.jerk)
     }
 
     /// The most acceleration in `direction` at the tick's end that can still level off at top speed.
+    #[inline(always)]
     fn most_acceleration(&self, motion: Motion, direction: f64) -> f64 {
         let Self { limits, period, planned_jerk, .. } = *self;
         let speed = direction * (motion.velocity + 0.5 * period * motion.acceleration);
         let room = CRUISE * limits.velocity - speed;
         // Solves a·period + a²/(2·jerk) = room.
-        let root = (period * period + 2.0 * room.max(0.0) / planned_jerk).sqrt();
+        let root = (period * period + 2.0 * greater(room, 0.0) / planned_jerk).sqrt();
         (2.0 * room / (period + root)).clamp(-limits.acceleration, limits.acceleration)
     }
 
     /// The first of the three jerks that cancel `gap` exactly, if all are gentle enough.
+    #[inline(always)]
     fn close_in_three_ticks(&self, gap: Motion) -> Option<f64> {
         let Motion { position, velocity, acceleration } = gap.in_time_unit(self.period);
         let first = -(position + 2.0 * velocity + 11.0 / 6.0 * acceleration);
         let second = 2.0 * position + 3.0 * velocity + 7.0 / 6.0 * acceleration;
         let third = -(acceleration + first + second);
         let per_cube = self.rate_hz.powi(3);
-        let largest = first.abs().max(second.abs()).max(third.abs());
+        let largest = greater(greater(first.abs(), second.abs()), third.abs());
         (EFFORT * largest * per_cube <= self.planned_jerk).then_some(first * per_cube)
     }
 
     /// The jerk after which the quickest stop of `gap` would end at zero.
-    fn close_quickly(&self, gap: Motion, mut least: f64, mut most: f64) -> f64 {
-        let overshoot = |jerk| self.planned_rest(gap, jerk);
-        if overshoot(most) <= 0.0 {
+    fn close_quickly(&self, gap: Motion, least: f64, most: f64) -> f64 {
+        let trial = |jerk| (jerk, self.planned_rest(gap, jerk));
+        let (mut short, mut long) = (trial(least), trial(most));
+        if long.1 <= 0.0 {
             return most;
         }
-        if overshoot(least) >= 0.0 {
+        if short.1 >= 0.0 {
             return least;
         }
         for _ in 0..SEARCH_STEPS {
-            let middle = least.midpoint(most);
-            *if overshoot(middle) > 0.0 { &mut most } else { &mut least } = middle;
+            let middle = trial(0.5 * (short.0 + long.0));
+            *if middle.1 > 0.0 { &mut long } else { &mut short } = middle;
         }
-        least.midpoint(most)
+        // Over so short a stretch, the overshoot is nearly linear in the jerk.
+        short.0 + (long.0 - short.0) * short.1 / (short.1 - long.1)
     }
 
     /// Where `motion` comes to rest if it brakes as planned after one tick of `jerk`.
+    #[inline(always)]
     fn planned_rest(&self, motion: Motion, jerk: f64) -> f64 {
         let braking = EFFORT * self.limits.acceleration;
         Stop::new(motion.after(self.period, jerk), braking, self.planned_jerk).position()

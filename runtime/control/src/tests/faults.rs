@@ -11,7 +11,7 @@ fn fault_after(spoil: impl FnOnce(&mut Rig)) -> String {
     let mut rig = Rig::new(CONFIG);
     rig.run_until(0.3);
     spoil(&mut rig);
-    while !matches!(rig.events.last(), Some((_, Event::Stopping(_)))) && rig.now() < 10.0 {
+    while !rig.events.iter().any(|it| matches!(it.1, Event::Stopping(_))) && rig.now() < 10.0 {
         rig.tick(None);
     }
     match rig.finish() {

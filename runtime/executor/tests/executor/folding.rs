@@ -1,10 +1,11 @@
 //! Fidelity and smoothness on 42 s of real, teleoperated paper folding. Run with `--nocapture` to
 //! see the figures.
 
+use std::collections::VecDeque;
 use std::fs;
 use std::io::{self, Write};
 
-use origami_executor::Options;
+use origami_executor::{Options, Playback};
 use origami_robot::{Chunk, Description, Plan, Time};
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
@@ -35,6 +36,27 @@ fn played_folding_stays_within_5_mrad_of_the_recording() {
         assert!(error < 0.005);
         assert_eq!(summary.held_at_limit[0].name, "right_pinky_DIP");
     }
+}
+
+#[test]
+fn folding_trips_no_monitor_with_six_frames_of_delay_and_the_datasets_greatest_loads() {
+    let Some((rows, stats)) = recording().zip(shared("origami-stats.json")) else { return };
+    let stats: serde_json::Value = serde_json::from_slice(&stats).unwrap();
+    let greatest = |feature: &str| -> Vec<f64> {
+        let ends = ["min", "max"].map(|end| stats["stats"][feature][end].as_array().unwrap());
+        let size = |value: &serde_json::Value| value.as_f64().unwrap().abs();
+        ends[0].iter().zip(ends[1]).map(|(min, max)| size(min).max(size(max))).collect()
+    };
+    let loads = (greatest("observation.state.joint_torque"), greatest("observation.tactile"));
+    let mut robot = MockRobot::at(&rows[..JOINTS]);
+    let mut on_their_way = VecDeque::from(vec![rows[..JOINTS].to_vec(); 12]);
+    robot.distort = Box::new(move |state| {
+        on_their_way.push_back(state.joints.clone());
+        state.joints = on_their_way.pop_front().unwrap();
+        (state.torques, state.tactile) = loads.clone();
+    });
+    let mut playback = Playback::new(&Description::north(), rows).unwrap();
+    assert_eq!(robot.run(&mut playback, Options::default()).fault, None);
 }
 
 #[test]
@@ -82,13 +104,15 @@ fn jerk_rms_matches_a_worked_example() {
 }
 
 /// The recording, `[rows, joints]`, if it lies beside the repository.
+fn shared(name: &str) -> Option<Vec<u8>> {
+    let path = format!("{}/../../../shared/data/{name}", env!("CARGO_MANIFEST_DIR"));
+    // The test harness would hide `eprintln!`.
+    let skip = |_| writeln!(io::stderr(), "skipped: {path} is absent").expect("stderr is open");
+    fs::read(&path).map_err(skip).ok()
+}
+
 fn recording() -> Option<Vec<f64>> {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/data/origami-actions.npy");
-    let Ok(bytes) = fs::read(path) else {
-        // The test harness would hide `eprintln!`.
-        writeln!(io::stderr(), "skipped: {path} is absent").expect("stderr is open");
-        return None;
-    };
+    let bytes = shared("origami-actions.npy")?;
     let (header, values) = bytes.split_at(128);
     let layout = "'<f4', 'fortran_order': False, 'shape': (1250, 65)";
     assert!(String::from_utf8_lossy(header).contains(layout));

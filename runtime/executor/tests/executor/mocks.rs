@@ -12,15 +12,17 @@ pub const JOINTS: usize = 65;
 pub const STEPS: usize = 30;
 pub const STEP_RATE_HZ: f64 = 30.0;
 
-/// North with perfect servos, whose first fingertip reads the number of the tick.
+/// North with perfect servos, whose first fingertip reads the number of the tick as its tx.
 pub struct MockRobot {
-    description: Description,
+    pub description: Description,
     pose: Vec<f64>,
     ticks: u32,
     pub ends: Option<(Time, Outcome)>,
     now: Time,
     /// Called on the control thread, with the number of the tick.
     pub on_read: Box<dyn FnMut(u32) + Send>,
+    /// The last word on each reading.
+    pub distort: Box<dyn FnMut(&mut State) + Send>,
 }
 
 impl MockRobot {
@@ -32,6 +34,7 @@ impl MockRobot {
             ends: None,
             now: Time::ZERO,
             on_read: Box::new(|_| {}),
+            distort: Box::new(|_| {}),
         }
     }
 
@@ -81,7 +84,8 @@ impl Robot for MockRobot {
         (self.now, state.time) = (now, now);
         state.joints.copy_from_slice(&self.pose);
         state.health.refresh();
-        state.tactile[0] = self.ticks.into();
+        state.tactile[3] = self.ticks.into();
+        (self.distort)(state);
         (self.on_read)(self.ticks);
         self.ticks += 1;
     }
@@ -131,11 +135,11 @@ where
     }
 
     fn observe(&mut self, state: &State) {
-        self.observed.lock().unwrap().push(state.tactile[0]);
+        self.observed.lock().unwrap().push(state.tactile[3]);
     }
 
     fn plan(&mut self, request: Request<'_>) -> Result<Plan, SourceError> {
-        assert_eq!(self.observed.lock().unwrap().last(), Some(&request.state.tactile[0]));
+        assert_eq!(self.observed.lock().unwrap().last(), Some(&request.state.tactile[3]));
         self.plans += 1;
         (self.plan)(self.plans - 1, request)
     }

@@ -121,3 +121,23 @@ fn a_primed_recording_gives_the_commands_of_virtual_time() {
         assert_eq!(live.commands[..65 * 10], simulated.commands[..65 * 10]);
     }
 }
+
+#[test]
+fn hardware_is_refused_without_real_time_priority_unless_that_is_waived() {
+    let run = |waives_real_time| {
+        let mut robot = MockRobot::centred();
+        robot.description = Description { waives_real_time, ..Description::north() };
+        run_real_time(&mut robot, Box::new(swaying()), &seconds(0.1), |_| {})
+    };
+    let unprivileged = thread::spawn(move || {
+        // SAFETY: the limit outlives its call. The raw call changes the user of this thread alone.
+        unsafe {
+            libc::setrlimit(libc::RLIMIT_RTPRIO, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
+            libc::syscall(libc::SYS_setresuid, -1, 65534, -1);
+        }
+        (run(false), run(true))
+    });
+    let (refused, waived) = unprivileged.join().unwrap();
+    assert!(refused.unwrap_err().to_string().contains("needs real-time priority"));
+    assert!(!waived.unwrap().had_priority);
+}
