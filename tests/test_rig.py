@@ -122,7 +122,7 @@ def test_hardware_is_not_even_contacted_until_its_motions_are_approved(tmp_path)
         os.close(theirs)
         return result
 
-    assert_refused(answer(b""), "left_arm: each joint moves up to 0.05 rad", "--approved")
+    assert_refused(answer(b""), "left_arm: each joint moves about 0.05 rad", "--approved")
     assert_refused(answer(b"no\n"), "not approved")
     assert_refused(origami(*rig, "--approved", approved, "--only", "body"), "not approve `body")
     for result in [answer(b"yes\n"), origami(*rig, "--approved", approved)]:

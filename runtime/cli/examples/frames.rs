@@ -25,7 +25,8 @@ fn main() -> Result<(), SourceError> {
         let frames = cameras.frames(&[0, 1, 2, 3], Some(spec.image_size))?;
         let images = frames.into_iter().map(|frame| frame.image).collect();
         let (joints, tactile) = (vec![0.0; spec.joints], vec![0.0; spec.tactile_values()]);
-        preprocessor.prepare(&Observation { images, joints, tactile }, &mut inputs)?;
+        let observation = Observation { images, joints, tactile, ..Observation::default() };
+        preprocessor.prepare(&observation, &mut inputs)?;
         let elapsed = start.elapsed();
         fs::write(output, Vec::from_iter(inputs.pixels.iter().flat_map(|it| it.to_le_bytes())))?;
         println!("{}", elapsed.as_secs_f64() * 1e3);

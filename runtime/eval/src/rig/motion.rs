@@ -30,6 +30,17 @@ pub struct Shape {
     pub share: fn(joint: usize, time: f64) -> f64,
 }
 
+impl Shape {
+    /// With its edges spread over a few steps, since the spline would overshoot a sharp one.
+    fn rounded(self, joint: usize, time: f64) -> f64 {
+        let weighted = (-2..).zip([1.0, 4.0, 6.0, 4.0, 1.0]).map(|(step, weight)| {
+            let time = time + f64::from(step) / Playback::RATE_HZ;
+            if time < 0.0 { 0.0 } else { weight / 16.0 * (self.share)(joint, time) }
+        });
+        weighted.sum()
+    }
+}
+
 /// The robot, and which of it may move.
 pub struct Stage<'a> {
     pub robot: &'a mut dyn Robot,
@@ -141,7 +152,7 @@ impl Source for Script {
         let target = |time: f64, (index, (joint, angle)): (usize, (&Joint, &f64))| {
             let (lower, upper) = (joint.limits.lower, joint.limits.upper);
             let reach = amplitude(joint.group).min((upper - lower) / 2.0);
-            let share = if time < 0.0 { 0.0 } else { (self.shape.share)(index, time) };
+            let share = self.shape.rounded(index, time);
             angle.clamp(lower, upper) + share * reach.copysign(lower.midpoint(upper) - angle)
         };
         let joints = self.robot.joints.iter().zip(&request.state.joints).enumerate();

@@ -95,7 +95,7 @@ impl Suite<'_> {
         let robot = format!("robot: {}", self.file.description.name);
         let groups = self.groups.iter().map(|group| {
             let reach = amplitude(group);
-            format!("{group}: each joint moves up to {reach} rad towards the middle of its range")
+            format!("{group}: each joint moves about {reach} rad towards the middle of its range")
         });
         let scenarios = self.chosen().filter_map(|scenario| {
             let (name, action) = (scenario.name(), scenario.action());
