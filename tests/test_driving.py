@@ -14,6 +14,18 @@ from support.product import BINARY, assert_refused, export, origami, origami_jso
 
 SIM = ["--robot", "sim", "--virtual-time"]
 NORTH = origami_bindings.default_joint_names(65)
+# Lowering these drives the simulator's hands into the table.
+ELBOWS = [NORTH.index(f"{side}_arm_joint_4") for side in ("left", "right")]
+
+
+@pytest.fixture(scope="module")
+def flailing_bundle(tmp_path_factory):
+    """Random weights that throw every joint about, but keep the hands above the table."""
+    low, high = np.full(65, -1.0), np.full(65, 1.0)
+    low[ELBOWS], high[ELBOWS] = 1.3, 2.1
+    folder = tmp_path_factory.mktemp("flailing")
+    statistics = {"q01": low.tolist(), "q99": high.tolist()}
+    return export(write_checkpoint(folder / "c", action_statistics=statistics), folder / "b")
 
 
 def drive(tmp_path, *arguments):
@@ -38,8 +50,10 @@ def test_real_folding_is_followed_closely_and_within_limits(tmp_path, rate):
     assert summary["held_at_limit"][0]["joint"] == "right_pinky_DIP"
 
 
-def test_a_random_policy_closes_the_loop_within_limits_and_repeats_exactly(tiny_bundle, tmp_path):
-    run = ["run", tiny_bundle, *SIM, "--seconds", 4]
+def test_a_random_policy_closes_the_loop_within_limits_and_repeats_exactly(
+    flailing_bundle, tmp_path
+):
+    run = ["run", flailing_bundle, *SIM, "--seconds", 4]
     summary, commands = drive(tmp_path, *run)
     assert summary["ticks"] >= 240
     assert summary["replans"] >= 8
@@ -49,8 +63,13 @@ def test_a_random_policy_closes_the_loop_within_limits_and_repeats_exactly(tiny_
     assert_within_limits(commands, 60)
 
 
-def test_a_latency_that_leaves_no_adaptive_range_is_reported(tiny_bundle):
-    summary = origami_json("run", tiny_bundle, *SIM, "--seconds", 3, "--latency", 400)
+def test_a_policy_that_drives_a_hand_into_the_table_is_stopped(tiny_bundle):
+    result = origami("run", tiny_bundle, *SIM, "--seconds", 4)
+    assert_refused(result, "the force on fingertip", status=1)
+
+
+def test_a_latency_that_leaves_no_adaptive_range_is_reported(flailing_bundle):
+    summary = origami_json("run", flailing_bundle, *SIM, "--seconds", 3, "--latency", 400)
     assert summary["replanning"] == "fixed"
 
 
@@ -62,6 +81,7 @@ def test_a_shuffled_bundle_moves_each_joint_by_name(tmp_path):
     """The actions' range is so narrow that any network asks for the same pose."""
     pose = np.linspace(0.01, 0.2, 65)
     pose[NORTH.index("lower_body_joint_2")] *= -1
+    pose[ELBOWS] += 1.3
     order = np.random.default_rng(0).permutation(65)
     narrow = {"q01": pose[order].tolist(), "q99": pose[order].tolist()}
     checkpoint = write_checkpoint(
@@ -85,8 +105,8 @@ def test_a_policy_of_another_robot_is_refused(tmp_path, sizes, policy, word):
     assert_refused(origami("run", bundle, *SIM), word)
 
 
-def test_an_interrupt_brakes_and_still_saves_the_commands(tiny_bundle, tmp_path):
-    command = [BINARY, "run", tiny_bundle, "--robot", "sim", "--seconds", "100"]
+def test_an_interrupt_brakes_and_still_saves_the_commands(flailing_bundle, tmp_path):
+    command = [BINARY, "run", flailing_bundle, "--robot", "sim", "--seconds", "100"]
     command += ["--commands", tmp_path / "sent.npy"]
     with subprocess.Popen(
         command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True
