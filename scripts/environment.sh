@@ -43,3 +43,22 @@ install_bindings() {
     install --compare "$target/release/liborigami_bindings.so" \
         "$1/python/lib/python3.12/site-packages/origami_bindings.abi3.so"
 }
+
+# Installs those of the named Debian packages that are missing.
+need_packages() {
+    local package missing=() sudo=()
+    for package in "$@"; do
+        [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>&1) == installed ]] ||
+            missing+=("$package")
+    done
+    [[ ${#missing[@]} -gt 0 ]] || return 0
+    [[ $EUID -eq 0 ]] || sudo=(sudo)
+    echo "installing ${missing[*]}" >&2
+    "${sudo[@]}" apt-get update -qq >&2
+    "${sudo[@]}" apt-get install -qq --yes --no-install-recommends "${missing[@]}" >&2
+}
+
+refuse() {
+    echo "error: $1" >&2
+    exit 2
+}

@@ -7,11 +7,8 @@ use std::{fs, io};
 
 use origami_onnx::{LibraryError, Runtime};
 
-/// The SHA-256 of the release's CPython 3.12 wheels, for x86-64 and for aarch64.
-const WHEEL_HASHES: [&str; 2] = [
-    "99e1074c4b2197accd5073052a465361be17b89c093b8ffb6e6bd8f986c52df8",
-    "e36c187006e7a7c8b8d6d57f1a209dd63f52430dca6c282b177718ad6b841054",
-];
+/// The wheel and its hashes, which scripts/package reads too.
+const REQUIREMENT: &str = include_str!("../onnxruntime.txt");
 
 /// Where ONNX Runtime belongs, if it is not there and the user has named no other.
 pub fn missing_runtime() -> Option<PathBuf> {
@@ -30,9 +27,7 @@ pub fn install_runtime(path: &Path) -> Result<(), InstallError> {
     fs::create_dir_all(folder).map_err(failed)?;
     let scratch = tempfile::tempdir_in(folder).map_err(failed)?;
     let (requirement, wheel) = (scratch.path().join("wheel.txt"), scratch.path().join("wheel"));
-    let hashes = WHEEL_HASHES.map(|hash| format!(" --hash=sha256:{hash}")).concat();
-    fs::write(&requirement, format!("onnxruntime=={}{hashes}", Runtime::VERSION))
-        .map_err(failed)?;
+    fs::write(&requirement, REQUIREMENT).map_err(failed)?;
 
     let pip = Command::new("python3")
         .args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-input"])
