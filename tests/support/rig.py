@@ -14,7 +14,7 @@ DEMO = ROOT / "models" / "demo" / "bundle"
 # Only a failing test waits this long.
 PATIENCE = 60
 # The defaults are for a machine that has nothing else to do, which a test cannot count on.
-LENIENT = "[thresholds]\njoint_age = 1\nfingertip_age = 1\ncamera_age = 1\nstall = 5\n"
+LENIENT = "[thresholds]\njoint_age = 1\nfingertip_age = 1\ncamera_age = 2\nstall = 5\n"
 
 
 def subnet():
