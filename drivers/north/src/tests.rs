@@ -121,9 +121,10 @@ fn an_oversized_picture_is_refused_from_its_header() {
 fn a_picture_that_ends_early_or_never_ends_is_refused() {
     let file = flat(256, 256, 200);
     let cut = &file[..file.len() - 100];
-    for bytes in [cut, &[cut, &[0xFF, 0xD9]].concat(), b"", b"no picture"] {
+    for bytes in [cut, &[cut, &[0xFF, 0xD9]].concat(), b"no picture"] {
         assert!(matches!(jpeg::decode(bytes, None), Err(JpegError::Damaged(_))), "{bytes:?}");
     }
+    assert!(matches!(jpeg::decode(b"", None), Err(JpegError::Read(_))));
     assert!(matches!(jpeg::decode(&file.repeat(17), None), Err(JpegError::Scans)));
 }
 
