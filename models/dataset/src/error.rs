@@ -21,6 +21,8 @@ pub enum Error {
     Unlike { first: String, second: String, what: String },
     #[error("season `{season}`, episode {episode}, frame {frame}: `{feature}` is not finite")]
     NotFinite { season: String, episode: u64, frame: usize, feature: String },
+    #[error("season `{0}` does not have a teacher's chunk for each fresh frame")]
+    Labels(String),
     #[error("`{0}` is not an action's name, index or group")]
     UnknownJoint(String),
     #[error("{actions} actions cannot be relative to a state of {joints} joints")]

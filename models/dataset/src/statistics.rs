@@ -154,11 +154,13 @@ impl Pass {
         })?;
         if let Some(steps) = labelled_steps {
             let (joints, fresh) = (season.read(JOINTS)?, season.read(FRESH)?);
-            let looks = joints.chunks_exact(self.pools[0].width()).zip(fresh);
+            let looks =
+                joints.chunks_exact(self.pools[0].width()).zip(fresh).filter(|it| it.1 > 0.0);
             let labels = season.read_labels(steps * width)?;
-            for ((joints, _), chunk) in
-                looks.filter(|it| it.1 > 0.0).zip(labels.chunks(steps * width))
-            {
+            if labels.len() != steps * width * looks.clone().count() {
+                return Err(Error::Labels(season.name.clone()));
+            }
+            for ((joints, _), chunk) in looks.zip(labels.chunks(steps * width)) {
                 add_chunk(joints, &mut chunk.chunks(width), &mut moments[last]);
             }
         }

@@ -12,6 +12,8 @@ from ..errors import InputError
 
 # Well under the usual limit of 1,024 open files.
 _OPEN_VIDEOS = 256
+# The most frames by which H.264 may reorder.
+_REORDERING = 16
 
 
 class Videos:
@@ -40,18 +42,23 @@ class Videos:
     def _decode(self, file: av.container.InputContainer, seconds: float) -> av.VideoFrame | None:
         stream = file.streams.video[0]
         assert stream.time_base, "every MP4 stream has one"
-        earliest, latest = seconds - self._half_frame, seconds + self._half_frame
-        # A quarter of a frame late, so that rounding cannot miss a key frame at this very time.
-        target = seconds + self._half_frame / 2
-        while True:
-            file.seek(int(target / stream.time_base), stream=stream)
-            frame = next((it for it in file.decode(stream) if it.time >= earliest), None)
-            if frame and frame.time < latest:
-                return frame
-            if not frame or target < max(seconds - 1, 0):
-                return None
-            # Where frames are reordered, a seek can land on the key frame after the wanted one.
-            target -= 0.5
+        wanted, margin = (time / float(stream.time_base) for time in (seconds, self._half_frame))
+        # First a quarter of a frame late, so that rounding cannot miss a key frame at this very
+        # time. Where frames are reordered, that can land on the key frame after the wanted one.
+        for target in (wanted + margin / 2, wanted - _REORDERING * 2 * margin):
+            file.seek(max(int(target), 0), stream=stream)
+            for packet in file.demux(stream):
+                if packet.dts is None or packet.pts is None or packet.dts > wanted + margin:
+                    break
+                frames = stream.decode(packet)
+                if abs(packet.pts - wanted) < margin:
+                    # Draining the decoder saves feeding it the packets that follow.
+                    if not frames or frames[-1].pts != packet.pts:
+                        frames += stream.decode(None)
+                    if frame := next((it for it in frames if it.pts == packet.pts), None):
+                        return frame
+                    break
+        return None
 
     def _container(self, path: Path) -> av.container.InputContainer:
         if path not in self._open:

@@ -38,6 +38,8 @@ def main(argv: list[str]) -> int:
     except (InputError, CheckError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
     if report and arguments.json:
         print(json.dumps(report))
     elif report:

@@ -169,7 +169,8 @@ def _read_layers(path: Path, children: list[Path]) -> dict[str, Any]:
         table = stated.get(tables[0]) if tables else stated
         if isinstance(table, dict) and isinstance(table.get(key), str):
             table[key] = str(path.parent / Path(table[key]).expanduser())
-    if (base := path.parent / Path(str(stated.get("base"))).expanduser()).exists():
+    # Any other base is a name on the hub, or another run's output.
+    if "base" in stated and (base := path.parent / Path(str(stated["base"])).expanduser()).exists():
         stated["base"] = str(base)
     if parent := stated.pop("extends", None):
         inherited = _read_layers(path.parent / str(parent), [*children, path.resolve()])

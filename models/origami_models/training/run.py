@@ -3,19 +3,21 @@
 import json
 import logging
 import os
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import islice
 from threading import Event
 
 import torch
-from tensorboardX import SummaryWriter
 from torch import Tensor
 from tqdm import tqdm
 
-from ..data.loader import Draws, MicroBatches
+from ..data.loader import Draws, MicroBatch, MicroBatches
 from ..errors import InputError
 from ..network import Loss
 from . import lora
+from .curves import Curves
 from .learner import Learner
 from .optimizer import Optimizer
 from .plan import Plan
@@ -38,6 +40,7 @@ class Run:
                 f"{world.size} processes cannot share {training.micro_batches} micro-batches: "
                 "change `training.batch` or `training.micro_batch`"
             )
+        self._draw: Callable[[int, Mapping[str, float]], None] = lambda step, scalars: None
         self._spec = json.loads(plan.spec)
         self._learner = Learner(plan.network, plan.start, training, self._spec["cameras"], world)
         self._optimizer = Optimizer(self._learner.network, training)
@@ -54,39 +57,22 @@ class Run:
         each = training.micro_batches
         numbers = world.share(record.step * each, training.steps * each)
         batches = MicroBatches(self._plan.training, self._draws()).load(numbers, self._workers())
-        curves = SummaryWriter(
-            str(self._plan.config.output / "curves"),
-            purge_step=record.step + 1,
-            flush_secs=10,
-            write_to_disk=world.leads,
-        )
-        steps = range(record.step, training.steps)
-        hidden = None if world.leads else True
-        with (
-            curves,
-            tqdm(steps, "training", training.steps, initial=steps.start, disable=hidden) as bar,
-        ):
+        steps, hidden = range(record.step, training.steps), None if world.leads else True
+        with ExitStack() as stack:
+            if world.leads:
+                curves = Curves(self._plan.config.output / "curves", record.step + 1)
+                self._draw = stack.enter_context(closing(curves)).add
             if not record.step:
-                self._evaluate(curves)
-            for step in bar:
-                own = self._learner.learn(islice(batches, each // world.size), step)
-                norm = self._optimizer.step(step)
-                *parts, stopping = world.mean(
-                    torch.stack([*own, own.total.new_tensor(stop.is_set())])
-                )
-                record.step, loss = step + 1, Loss(*parts)
-                scalars = {f"loss/{name}": it.item() for name, it in loss._asdict().items()}
-                scalars |= {"loss/total": loss.total.item(), "optimizer/gradient_norm": norm}
-                scalars["optimizer/learning_rate"] = self._optimizer.rate(step)
-                for name, value in scalars.items():
-                    curves.add_scalar(name, value, record.step)
-                bar.set_postfix(loss=scalars["loss/mixture"], refresh=False)
-
+                self._evaluate()
+            bar = tqdm(steps, "training", training.steps, initial=steps.start, disable=hidden)
+            for step in stack.enter_context(bar):
+                loss = self._step(step, islice(batches, each // world.size))
+                bar.set_postfix(loss=loss.mixture.item(), refresh=False)
+                stopping = world.mean(loss.mixture.new_tensor(stop.is_set()))
                 is_last = record.step == training.steps
                 if is_last or record.step % training.evaluate_every == 0:
-                    self._evaluate(curves)
+                    self._evaluate()
                 if is_last or stopping or record.step % training.save_every == 0:
-                    curves.flush()
                     self._saves.save(record, self._optimizer.state())
                 if stopping:
                     return False
@@ -99,7 +85,18 @@ class Run:
             tensors = lora.merged(self._learner.network, whole)
             return [(name, it.to("cpu", copy=True)) for name, it in tensors if self._world.leads]
 
-    def _evaluate(self, curves: SummaryWriter) -> None:
+    def _step(self, step: int, batches: Iterable[MicroBatch]) -> Loss:
+        loss = Loss(*self._world.mean(torch.stack(self._learner.learn(batches, step))))
+        norm = self._optimizer.step(step)
+        self.record.step = step + 1
+        losses = loss._asdict() | {"total": loss.total}
+        scalars = {f"loss/{name}": value.item() for name, value in losses.items()}
+        scalars["optimizer/gradient_norm"] = norm
+        scalars["optimizer/learning_rate"] = self._optimizer.rate(step)
+        self._draw(self.record.step, scalars)
+        return loss
+
+    def _evaluate(self) -> None:
         """Always on the same samples and noise, with the weights that would be exported."""
         training, draws = self._training, self._draws()
         chunks = draws.segments * draws.segment_length
@@ -113,8 +110,7 @@ class Run:
         errors = normalized[: len(units)] * units
         by_group = {name: errors[it].mean().item() for name, it in self._plan.groups.items()}
         self.record.errors[self.record.step] = by_group
-        for group, error in by_group.items():
-            curves.add_scalar(f"error/{group}", error, self.record.step)
+        self._draw(self.record.step, {f"error/{group}": it for group, it in by_group.items()})
         shown = ", ".join(f"{group} {error:.4f}" for group, error in by_group.items())
         log.info("step %d, mean action error: %s", self.record.step, shown)
 
