@@ -1,6 +1,5 @@
 //! Runs the demo policy at 500 Hz with recording on, beside a loop that only sleeps:
-//! `cargo bench -p origami-executor --bench soak [-- SECONDS]`. `ORIGAMI_SOAK_BUNDLE` names another
-//! policy for North.
+//! `cargo bench -p origami-executor --bench soak [-- SECONDS]`.
 //!
 //! It fails if the control loop wakes more than 1.5 times as late at p99, or if memory grows.
 
@@ -23,8 +22,7 @@ const MAX_GROWTH_MB: f64 = 5.0;
 fn main() -> Result<(), SourceError> {
     let seconds = env::args().find_map(|argument| argument.parse().ok()).unwrap_or(600.0);
     let folder = tempfile::tempdir()?;
-    let bundle = env::var_os("ORIGAMI_SOAK_BUNDLE").unwrap_or(DEMO_BUNDLE.into());
-    let bundle = Bundle::open(bundle.as_ref())?;
+    let bundle = Bundle::open(DEMO_BUNDLE.as_ref())?;
     let engine = OnnxEngine::load(&Runtime::load()?, &bundle)?;
     let policy = Policy::new(bundle.spec().clone(), Box::new(engine), 0);
     let mut robot = Unlucky::new(endless_simulator()).posing_as_hardware();
@@ -41,7 +39,7 @@ fn main() -> Result<(), SourceError> {
     let operate = |progress: &Progress| {
         match progress.mode {
             Mode::Ready => options.console.send(Order::Go),
-            Mode::Faulted if !progress.is_sending => options.console.send(Order::Reset),
+            Mode::Faulted => options.console.send(Order::Stop),
             _ => {}
         }
         if progress.time.seconds() >= seconds / 10.0 * (memory.len() + 1) as f64 {
@@ -57,12 +55,15 @@ fn main() -> Result<(), SourceError> {
     });
 
     let summary = summary?;
+    if let Some(fault) = summary.fault {
+        return Err(fault.into());
+    }
     let (ours, saved) = (summary.lateness.ok_or("no tick")?, summary.recording.ok_or("no file")?);
     let ratio = ours.p99.as_secs_f64() / bare.p99.as_secs_f64();
     println!("control loop  {ours}; real-time priority: {}", summary.had_priority);
     println!("bare loop     {bare}; ratio at p99 {ratio:.2}");
     println!("ticks         {}, {} missed", summary.ticks, summary.missed_ticks);
-    println!("plans         {}, {} faults", summary.replans, summary.faults);
+    println!("plans         {}", summary.replans);
     let megabytes = fs::metadata(&saved.path)?.len() / 1_000_000;
     println!("recording     {megabytes} MB, {} ticks dropped", saved.dropped_ticks);
     println!("memory, MB    {memory:.1?}");

@@ -69,7 +69,12 @@ impl BlackBox {
         let path = self.folder.join(unique_name());
         let controller = serde_json::to_value(&self.twin).expect("its keys are all names");
         let header = Header { controller: Some(controller), ..self.header.clone() };
-        let (folder, target, moments) = (self.folder.clone(), path.clone(), self.moments.clone());
+        // No tick is saved twice, so faults in quick succession take no more disk than a recording.
+        let moments = std::mem::take(&mut self.moments);
+        for moment in &moments {
+            repeat(&mut self.twin, moment);
+        }
+        let (folder, target, ticks) = (self.folder.clone(), path.clone(), moments.len() as u64);
         let job = Job::spawn(path.clone(), move |saved| {
             fs::create_dir_all(folder)?;
             let (pending, written) = (PendingFile::create(&target)?, AtomicU64::new(0));
@@ -77,7 +82,7 @@ impl BlackBox {
             write(writer, pending.file(), moments.into_iter(), &written)?;
             pending.commit().map(|()| saved.store(written.into_inner(), Ordering::Relaxed))
         });
-        self.jobs.push((job, self.moments.len() as u64));
+        self.jobs.push((job, ticks));
         path
     }
 }

@@ -72,6 +72,19 @@ fn an_eventful_run_replays_bit_for_bit_and_so_do_the_ten_seconds_before_each_fau
 }
 
 #[test]
+fn faults_in_quick_succession_save_no_tick_twice() {
+    let folder = tempdir().unwrap();
+    let options = Options { fault_folder: Some(folder.path().into()), ..seconds(4.0) };
+    let robot = hardware_with(Mishap::DeviceFault, 1.0, 1.1);
+    let mut tap = Tap::new(robot.with(Mishap::DeviceFault, at(3.0)..at(3.1)));
+    let summary = tap.run(&mut Swayer::default(), &options, &[(1.5, Reset), (2.5, Go)]);
+    let [first, second] =
+        [0, 1].map(|it| replayed(&fs::read(&summary.fault_recordings[it].path).unwrap(), None).0);
+    assert!(first.extent.span.unwrap().1 < second.extent.span.unwrap().0);
+    assert!(second.identical_ticks == second.extent.ticks && second.extent.ticks > 120);
+}
+
+#[test]
 fn a_replay_finds_one_changed_bit() {
     let mut reader = Reader::new(Cursor::new(short_recording())).unwrap();
     let mut forged = Vec::new();
