@@ -23,7 +23,11 @@ pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")
 TARGET = BINARY.parents[1]
 BUNDLE = ROOT / "models/demo/bundle"
 DEMO = ("demo", "--virtual-time", "--json")
-ARM_CPU = "processor\t: 0\nFeatures\t: fp asimd\nCPU implementer\t: 0x41\nCPU architecture: 8\n"
+# ONNX Runtime crashes unless /proc/cpuinfo describes every processor as an Arm one.
+ARM_CPU = (
+    "processor\t: {}\nFeatures\t: fp asimd\nCPU implementer\t: 0x41\nCPU architecture: 8\n"
+    "CPU variant\t: 0x4\nCPU part\t: 0xd0b\nCPU revision\t: 1\n\n"
+)
 
 
 def run(*command, check=True, **options):
@@ -97,7 +101,7 @@ def flash(package, description, *target, bundle=BUNDLE, check=True):
 def test_the_arm_package_runs_the_demo_under_qemu(packages, tmp_path):
     run("dpkg-deb", "--extract", packages["arm64.deb"], tmp_path / "package")
     (system := tmp_path / "system" / "proc").mkdir(parents=True)
-    (system / "cpuinfo").write_text(ARM_CPU)
+    (system / "cpuinfo").write_text("".join(map(ARM_CPU.format, range(os.cpu_count()))))
     (system.parent / "lib").symlink_to("/usr/aarch64-linux-gnu/lib")
     qemu = ("qemu-aarch64", "-cpu", "cortex-a76", "-L", system.parent)
     demo = run(*qemu, tmp_path / "package/usr/bin/origami", *DEMO, env={"PATH": "/usr/bin"})

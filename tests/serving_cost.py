@@ -8,8 +8,10 @@ import multiprocessing
 import os
 import socket
 import sys
+import tempfile
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 from openpi_client.msgpack_numpy import packb, unpackb
@@ -18,7 +20,8 @@ from websockets.exceptions import ConnectionClosed
 from websockets.frames import Frame, Opcode
 
 from origami_models.export.bundle import runtime_library
-from support.product import ROOT
+from support.checkpoints import write_checkpoint
+from support.product import export
 from support.serving import (
     PROTOCOL,
     Gateway,
@@ -31,8 +34,7 @@ from support.serving import (
     zenoh_session,
 )
 
-BUNDLE = ROOT / "models/demo/bundle"
-OBSERVATION = challenge_observation(prompt="press the creases")
+OBSERVATION = challenge_observation()
 REPLY = {"actions": np.zeros((30, 65), np.float32), "server_timing": {"infer_ms": 0.0}}
 # The servers take turns, so that both meet the same load.
 TURNS = 20
@@ -106,20 +108,21 @@ def compare(protocol, server, calls, requests):
     print(f"{protocol:10}resident MB after each twentieth: {np.round(memory).astype(int)}")
 
 
-def main(requests=10_000):
+def main(folder, requests=10_000):
     os.environ["ORT_DYLIB_PATH"] = str(runtime_library())
+    bundle = export(write_checkpoint(folder / "checkpoint"), folder / "bundle")
     fresh = multiprocessing.get_context("spawn")
     port, ready = free_port(), fresh.Event()
     with Gateway() as gateway:
         arguments = (port, gateway.endpoint, ready)
         fresh.Process(target=python_servers, args=arguments, daemon=True).start()
         ready.wait()
-        with serving(BUNDLE, "openpi") as server:
+        with serving(bundle, "openpi") as server:
             ours = bare_client(int(server.ready["address"].split(":")[1]))
             compare("openpi", server, {"origami": ours, "Python": bare_client(port)}, requests)
 
         request = packb(envelope("infer") | {"observation": OBSERVATION})
-        with serving(BUNDLE, "challenge", env=gateway.env) as server:
+        with serving(bundle, "challenge", env=gateway.env) as server:
             gateway.wait_for_server()
             # The last never looks at the request, so it shows what the two hops cost.
             keys = {"origami": "infer", "Python": "python/parse", "unread": "python/ignore"}
@@ -131,4 +134,5 @@ def main(requests=10_000):
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch), *map(int, sys.argv[1:]))

@@ -13,7 +13,7 @@ from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.sync.client import connect
 
 from support.checkpoints import PROMPT, TINY, observation, real_tokenizer, write_checkpoint
-from support.product import assert_refused, export, infer, origami, try_export
+from support.product import ROOT, assert_refused, export, infer, origami, try_export
 from support.serving import (
     PATIENCE,
     assert_same_actions,
@@ -139,6 +139,11 @@ def test_a_failed_inference_is_an_error_and_the_next_one_works(tmp_path):
         with pytest.raises(RuntimeError, match="inference failed"):
             openpi_client(server).infer(OBSERVATION | {"observation/state": np.full(65, 1e300)})
         assert openpi_client(server).infer(OBSERVATION)["actions"].shape == (30, 65)
+
+
+def test_a_bundle_that_needs_frames_between_requests_is_refused():
+    result = origami("serve", ROOT / "models/demo/bundle", "--protocol", "openpi")
+    assert_refused(result, "history")
 
 
 def mapped(tmp_path, joints, keys):
