@@ -15,7 +15,7 @@ const DELAY_RESERVE: f64 = 1.5;
 /// The steps at a chunk's end that are best not played, since smoothing sees nothing beyond them.
 const TAIL_STEPS: f64 = 2.0;
 /// Times are rounded to nanoseconds, so steps that differ by less than this are the same.
-const ROUNDING_STEPS: f64 = 1e-4;
+const ROUNDING_STEPS: f64 = 1e-5;
 
 /// The timing of requests and of the chunk being played.
 #[derive(Debug, Serialize, Deserialize)]
