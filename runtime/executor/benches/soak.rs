@@ -5,9 +5,9 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
-use std::{env, fs, thread};
+use std::{env, fs, mem, thread};
 
-use origami_executor::{Destination, Latency, Mode, Options, Order, Progress, real_time};
+use origami_executor::{Destination, Latency, Options, Progress, real_time};
 use origami_onnx::{OnnxEngine, Runtime};
 use origami_policy::{Bundle, Policy, PolicySource};
 use origami_record::Histogram;
@@ -25,22 +25,24 @@ fn main() -> Result<(), SourceError> {
     let bundle = Bundle::open(DEMO_BUNDLE.as_ref())?;
     let engine = OnnxEngine::load(&Runtime::load()?, &bundle)?;
     let policy = Policy::new(bundle.spec().clone(), Box::new(engine), 0);
-    let mut robot = Unlucky::new(endless_simulator()).posing_as_hardware();
+    // Hardware would be stopped if a busy machine held the loop or the policy up. Here that is what
+    // is measured, so the simulator goes on, but is pinned and locked as hardware would be.
+    let mut robot = Unlucky::new(endless_simulator());
+    robot.description_mut().thresholds.stall = seconds;
     let source = Box::new(PolicySource::new(policy, robot.description())?);
     let options = Options {
         seconds: Some(seconds),
         control_rate_hz: Some(RATE_HZ),
         record: Some(Destination { path: folder.path().join("soak.mcap"), overwrite: false }),
+        cpu: real_time::allowed_cpus().pop(),
         fault_folder: Some(folder.path().into()),
         ..Options::default()
     };
 
-    let mut memory = Vec::new();
-    let operate = |progress: &Progress| {
-        match progress.mode {
-            Mode::Ready => options.console.send(Order::Go),
-            Mode::Faulted => options.console.send(Order::Stop),
-            _ => {}
+    let (mut memory, mut has_started) = (Vec::new(), false);
+    let watch = |progress: &Progress| {
+        if !mem::replace(&mut has_started, true) {
+            println!("memory lock   {:?}", real_time::lock_memory());
         }
         if progress.time.seconds() >= seconds / 10.0 * (memory.len() + 1) as f64 {
             memory.push(resident_mb());
@@ -49,7 +51,7 @@ fn main() -> Result<(), SourceError> {
     let is_over = AtomicBool::new(false);
     let (summary, bare) = thread::scope(|scope| {
         let bare = scope.spawn(|| only_sleep(&is_over));
-        let summary = origami_executor::run_real_time(&mut robot, source, &options, operate);
+        let summary = origami_executor::run_real_time(&mut robot, source, &options, watch);
         is_over.store(true, Ordering::Relaxed);
         (summary, bare.join().expect("sleeping does not panic"))
     });
@@ -63,7 +65,7 @@ fn main() -> Result<(), SourceError> {
     println!("control loop  {ours}; real-time priority: {}", summary.had_priority);
     println!("bare loop     {bare}; ratio at p99 {ratio:.2}");
     println!("ticks         {}, {} missed", summary.ticks, summary.missed_ticks);
-    println!("plans         {}", summary.replans);
+    println!("plans         {}, {} of them late", summary.replans, summary.pauses);
     let megabytes = fs::metadata(&saved.path)?.len() / 1_000_000;
     println!("recording     {megabytes} MB, {} ticks dropped", saved.dropped_ticks);
     println!("memory, MB    {memory:.1?}");
