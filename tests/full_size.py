@@ -1,30 +1,62 @@
 """The 3.3 B model with random weights: exported, run on the simulator and timed beside LeRobot.
 
-It needs 20 GB of memory and 12 GB of disk. Memory limits are checked; times are only reported.
+`--parts` times each of Origami's parts instead. Either needs 20 GB of memory and 12 GB of disk.
+Memory limits are checked; times are only reported.
 """
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
 from origami_models.export.bundle import runtime_library
-from origami_models.network import FULL_SIZE
+from origami_models.network import FULL_SIZE, MemoryConfig, MixtureConfig, StackConfig, TouchConfig
 from support.checkpoints import NORTH_CAMERAS, PROMPT, observation, write_checkpoint
-from support.lerobot_peer import Peer
 from support.product import BINARY
 
 CALLS = 3
 MEMORY_LIMITS_GB = {"export": 20, "bench": 5}
 
+# The whole expert on as many keys, behind a prefix too thin to take any time.
+EXPERT = replace(
+    FULL_SIZE,
+    vision=replace(FULL_SIZE.vision, width=32, layers=1, mlp=32),
+    prefix=StackConfig(width=32, heads=1, mlp=32),
+)
+LAST_FOUR = (14, 15, 16, 17)
+HISTORY = {
+    "cameras": [*NORTH_CAMERAS, "tactile_deform", "tactile_raw"],
+    "state": ["joints", "tactile", "torque"],
+    "state_values": 190,
+    "history.state_frames": 3,
+}
+# Each network, and its changes to the `origami` workload's policy.toml.
+CHECKPOINTS = {
+    "origami": (FULL_SIZE, {}),
+    "senses": (
+        replace(FULL_SIZE, joint_token=390, touch=TouchConfig(10)),
+        HISTORY | {"advantage.scale": 1},
+    ),
+    "expert": (EXPERT, {}),
+    "mixture": (replace(EXPERT, mixture=MixtureConfig(LAST_FOUR)), {}),
+    "memory": (replace(EXPERT, memory=MemoryConfig(LAST_FOUR)), {}),
+    "chunking": (EXPERT, {"chunking.preset": "orin"}),
+}
+SETTINGS = {
+    "senses": ["advantage.scale=2"],
+    "expert": ["coherence.scale=3", "chunking.mode=guided"],
+}
+
 
 def measure(name, *command):
-    """Each part gets a process of its own, so that its peak memory is its own."""
+    """Each step gets a process of its own, so that its peak memory is its own."""
     start = time.monotonic()
     with subprocess.Popen([str(part) for part in command], stdout=subprocess.PIPE) as process:
         output = process.stdout.read()
@@ -37,13 +69,16 @@ def measure(name, *command):
     return result
 
 
-def make_checkpoint(scratch):
-    write_checkpoint(scratch / "checkpoint", FULL_SIZE, dtype=torch.bfloat16)
+def make_checkpoint(folder):
+    config, policy = CHECKPOINTS[folder.name]
+    write_checkpoint(folder, config, dtype=torch.bfloat16, **policy)
     return {}
 
 
 def time_lerobot(scratch):
     """The same cameras, prompt and actions, but LeRobot has only one horizon."""
+    from support.lerobot_peer import Peer
+
     cameras = dict.fromkeys(NORTH_CAMERAS, (224, 224))
     sizes = {"chunk_size": 30, "n_action_steps": 5, "max_action_dim": 65, "max_state_dim": 125}
     case = observation(size=(224, 224))
@@ -56,22 +91,43 @@ def time_lerobot(scratch):
     return {"p50_ms": 1e3 * sorted(seconds[1:])[CALLS // 2], "threads": torch.get_num_threads()}
 
 
-def main(scratch):
-    os.environ["ORT_DYLIB_PATH"] = str(runtime_library())
-    python, bundle = sys.executable, scratch / "bundle"
-    measure("checkpoint", python, __file__, "make_checkpoint", scratch)
-    export = [python, "-m", "origami_models.export", scratch / "checkpoint", "-o", bundle]
-    measure("export", *export, "--precision", "int8", "--random-weights", "--json")
+def export(checkpoint):
+    bundle = checkpoint.with_suffix(".bundle")
+    measure(checkpoint.name, sys.executable, __file__, "make_checkpoint", checkpoint)
+    command = [sys.executable, "-m", "origami_models.export", checkpoint, "-o", bundle]
+    measure("export", *command, "--precision", "int8", "--random-weights", "--json")
+    shutil.rmtree(checkpoint)
+    return bundle
+
+
+def bench(name, bundle, *options):
+    return measure(
+        name, BINARY, "bench", bundle, "--engine", "cpu", "--calls", CALLS, "--json", *options
+    )
+
+
+def against_lerobot(scratch):
+    bundle = export(scratch / "origami")
     run = [BINARY, "run", bundle, "--robot", "sim", "--virtual-time", "--seconds", 1, "--json"]
     assert measure("run", *run)["replans"] >= 3
-    ours = measure("bench", BINARY, "bench", bundle, "--calls", CALLS, "--json")
-    theirs = measure("lerobot", python, __file__, "time_lerobot", scratch)
+    ours = bench("bench", bundle)
+    theirs = measure("lerobot", sys.executable, __file__, "time_lerobot", scratch)
     print(f"int8 is {theirs['p50_ms'] / ours['latency_ms']['p50']:.2f} times as fast as LeRobot")
 
 
+def parts(scratch):
+    for name in list(CHECKPOINTS)[1:]:
+        bundle = export(scratch / name)
+        bench(f"{name}, timed", bundle)
+        for setting in SETTINGS.get(name, []):
+            bench(f"{name} with {setting}", bundle, "--set", setting)
+        shutil.rmtree(bundle)
+
+
 if __name__ == "__main__":
-    if len(sys.argv) > 1:
+    os.environ["ORT_DYLIB_PATH"] = str(runtime_library())
+    if len(sys.argv) == 3:
         print(json.dumps(globals()[sys.argv[1]](Path(sys.argv[2]))))
     else:
         with tempfile.TemporaryDirectory() as folder:
-            main(Path(folder))
+            (parts if sys.argv[1:] == ["--parts"] else against_lerobot)(Path(folder))

@@ -9,12 +9,13 @@ from pathlib import Path
 import torch
 
 from .cases import PRECISIONS, Case, write_moh_tiny
+from .episodes import write_episodes
 from .run import Checks
 from .workloads import FULL, SMALL
 
 _ROOT = Path(__file__).resolve().parents[2]
 _PACK = _ROOT / ".gpu-check"
-_PARTS = ["tests", *FULL, "sanitizer"]
+_PARTS = ["tests", *FULL, "parts", "sanitizer"]
 
 
 def write_cases(folder: Path) -> int:
@@ -24,6 +25,7 @@ def write_cases(folder: Path) -> int:
         for precision in PRECISIONS:
             shutil.rmtree(folder / f"{name}-{precision}", ignore_errors=True)
             case.write(precision, folder / f"{name}-{precision}")
+    write_episodes(folder)
     shutil.rmtree(folder / "moh-tiny", ignore_errors=True)
     if (source := _ROOT.parent / "shared" / "data" / "moh-tiny").exists():
         write_moh_tiny(source, folder / "moh-tiny")
@@ -45,6 +47,9 @@ def run(arguments: argparse.Namespace) -> int:
             checks.attempt(part, partial(checks.workload, part, workload, part == "origami"))
         elif part == "tests":
             checks.attempt(part, checks.tests)
+        elif part == "parts":
+            base = FULL["origami"] if on_gpu else SMALL["digits"]
+            checks.attempt(part, partial(checks.parts, base))
         elif on_gpu:
             checks.attempt(part, checks.sanitizer)
     print(checks.summary())

@@ -70,20 +70,14 @@ class Case:
             "rounded": self._flow(rounded, along=self._exact.chunks).outputs,
             "rounded_products": self._flow(sparing, along=self._exact.chunks).outputs,
         }
-        destination.mkdir(parents=True)
-        save_file(flow, folder / "flow.safetensors")
-
-        bundle._write_network(checkpoint, precision, plan, destination)
-        (destination / "policy.json").write_text(checkpoint.spec)
         chunk, joints = self._exact.chunks[-1], self._frame["joints"][-1].tolist()
         actions = torch.tensor(self._preprocessor.restore_actions(chunk.flatten().tolist(), joints))
         answer = {"noise": self._noise, "actions": actions.view(len(chunk), -1)}
-        save_file(self._frame | answer, destination / "reference.safetensors")
         own_error = (self._flow(rounded).chunks[-1] - chunk).abs().max().item()
-        manifest = bundle._manifest(checkpoint, precision, True, destination)
-        bundle._write_manifest(
-            manifest, precision, bundle._SELF_TEST_MARGIN * own_error, destination
+        write_bundle(
+            checkpoint, precision, plan, save(self._frame | answer), own_error, destination
         )
+        save_file(flow, folder / "flow.safetensors")
         return destination
 
     def _flow(self, network: Network, along: Tensor | None = None) -> Flow:
@@ -124,6 +118,23 @@ class Case:
         for name in plan if dtype == torch.bfloat16 else self._peaks:
             network.get_submodule(name).register_forward_hook(partial(multiply, name))
         return network
+
+
+def write_bundle(
+    checkpoint: Checkpoint,
+    precision: Precision,
+    plan: Mapping[str, Scales],
+    reference: bytes,
+    error: float,
+    destination: Path,
+) -> None:
+    """`error` is how far an engine may be expected to lie from `reference`."""
+    destination.mkdir(parents=True)
+    bundle._write_network(checkpoint, precision, plan, destination)
+    (destination / "policy.json").write_text(checkpoint.spec)
+    (destination / "reference.safetensors").write_bytes(reference)
+    manifest = bundle._manifest(checkpoint, precision, True, destination)
+    bundle._write_manifest(manifest, precision, bundle._SELF_TEST_MARGIN * error, destination)
 
 
 def write_moh_tiny(source: Path, folder: Path) -> None:

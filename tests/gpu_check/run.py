@@ -9,13 +9,14 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from origami_models.baseline import Baseline, Regions
+from origami_models.network import MemoryConfig, MixtureConfig
 
 from .cases import PRECISIONS, Case
 from .workloads import Workload
@@ -23,7 +24,7 @@ from .workloads import Workload
 _STAGES = ("vision", "prefix", "expert")
 _WITHOUT = "ORIGAMI_CUDA_WITHOUT"
 _TECHNIQUES = ("dependent-launch", "skinny-products")
-_USING_SHARED_MEMORY = ("attention", "dense", "normalise", "skinny")
+_USING_SHARED_MEMORY = ("attention", "dense", "learn", "normalise", "recall", "route", "skinny")
 # These need g++, or need no GPU.
 _HOST_TESTS = ("--skip", "emulated", "--skip", "machine_code")
 # A kernel that hangs must not take all the time that there is.
@@ -74,6 +75,25 @@ class Checks:
         )
         self.timings[f"{name} PyTorch bf16"] = asdict(baseline.measure(self.calls))
 
+    def parts(self, workload: Workload) -> None:
+        """What each of Origami's parts adds to a workload, in bf16."""
+        last = tuple(range(workload.config.layers))[-4:]
+        heads = min(16, workload.config.expert.width // 10)
+        guided = {"coherence": "coherence.scale=3", "advantage": "advantage.scale=2"}
+        for name, changes, settings in [
+            ("no part", {}, {"advantage": {}}),
+            ("mixture", {"mixture": MixtureConfig(last)}, {}),
+            ("memory", {"memory": MemoryConfig(last, heads)}, {}),
+            ("chunking", {"max_delay": 4}, {"chunking": {"max_delay": 4}}),
+        ]:
+            grown = replace(workload, config=replace(workload.config, **changes), settings=settings)
+            case = Case(grown.checkpoint(torch.device("cuda" if self.on_gpu else "cpu")))
+            with tempfile.TemporaryDirectory() as folder:
+                bundle = case.write("bf16", Path(folder))
+                self._bench(name, bundle)
+                for label, setting in guided.items() if not changes else []:
+                    self._bench(label, bundle, setting=setting)
+
     def attempt(self, part: str, check: Callable[[], None]) -> None:
         """One failure must not cost the results of the rest."""
         try:
@@ -121,10 +141,21 @@ class Checks:
             self.notes += re.findall(r"^error: (.*)", output or "", re.MULTILINE)
 
     def _bench(
-        self, label: str, bundle: Path, goal: float | None = None, without: str = ""
+        self,
+        label: str,
+        bundle: Path,
+        goal: float | None = None,
+        without: str = "",
+        setting: str = "",
     ) -> None:
         options = ["--engine", "cuda" if self.on_gpu else "cpu", "--calls", self.calls, "--json"]
-        command = [self.pack / "origami", "bench", bundle, *options]
+        command = [
+            self.pack / "origami",
+            "bench",
+            bundle,
+            *options,
+            *(["--set", setting] if setting else []),
+        ]
         if output := self._command(label, command, {_WITHOUT: without} if without else {}):
             self.timings[label] = json.loads(output) | {"goal_ms": goal}
             self._save()

@@ -26,6 +26,8 @@ class Workload:
     prompt_limit: int
     # The p50 to reach on an H100.
     goals_ms: dict[str, float] = field(default_factory=dict)
+    # Further keys of policy.toml.
+    settings: dict[str, object] = field(default_factory=dict)
 
     def checkpoint(self, device: torch.device) -> Checkpoint:
         config = replace(self.config, vocabulary=256)
@@ -36,7 +38,7 @@ class Workload:
             actions="absolute",
             horizons=list(config.horizons),
             max_prompt_tokens=self.prompt_limit,
-            action_positions="padded" if config.gated else "valid",
+            **{"action_positions": "padded" if config.gated else "valid"} | self.settings,
         )
         if config.joint_token:
             # Two frames of joints and torques, and two of each camera.
@@ -47,6 +49,12 @@ class Workload:
         table = _token_table(10 if state else self.prompt_limit - _TAIL_TOKENS)
         if not digits_in_prompt(settings, config):
             table = replace(table, values=[])
+        if settings.advantage:
+            (prompt,) = table.prompts
+            labelled = replace(
+                prompt, negative_head=prompt.head[1:], unlabelled_head=prompt.head[:-3]
+            )
+            table = replace(table, prompts=[labelled])
         spec, config = resolve(
             settings, config, _scaling(state or actions), _scaling(actions), table
         )

@@ -100,7 +100,10 @@ def export_bundle(
         _write_manifest(manifest, precision, DEFAULT_TOLERANCE[precision], folder)
         log.info("checking the bundle on the runtime's cpu engine")
         checks = _check(folder, answers | own, precision, tolerance)
-        self_test = max(DEFAULT_TOLERANCE["fp32"], _SELF_TEST_MARGIN * checks[0].max_error)
+        error = checks[0].max_error
+        # A margin on an error that is already large would let any engine pass.
+        most = error + DEFAULT_TOLERANCE[precision]
+        self_test = max(DEFAULT_TOLERANCE["fp32"], min(_SELF_TEST_MARGIN * error, most))
         _write_manifest(manifest, precision, self_test, folder)
         size = sum(file.stat().st_size for file in folder.iterdir())
     kept = [name for name, scales in plan.items() if scales is None]

@@ -80,7 +80,9 @@ def calibrate(
     """
     groups = defaultdict(list)
     for name, _ in checkpoint.network.named_modules():
-        if _LARGE_MATRIX.fullmatch(name):
+        # The CUDA engine sums a mixture's experts in one product, which could have only one scale.
+        is_summed = precision == "fp8" and re.search(r"experts\.\d+\.down", name)
+        if _LARGE_MATRIX.fullmatch(name) and not is_summed:
             parent, kind = name.rsplit(".", 1)
             leader = f"{parent}.{_SHARED_INPUT.get(kind, kind)}"
             groups[re.sub(r"experts\.\d+\.gate", "experts.0.gate", leader)].append(name)

@@ -74,7 +74,7 @@ impl Episode {
             return Err(Failure::refused_file(folder, "it is for timing only, not for hardware"));
         }
         let policy = self.model.open_tested(&bundle)?;
-        let engine = policy.engine_name();
+        let (engine, spec) = (policy.engine_name(), policy.spec().clone());
         let facts = json!({
             "bundle": folder.display().to_string(),
             "checkpoint": bundle.manifest().source,
@@ -95,8 +95,8 @@ impl Episode {
         report.json["engine"] = engine.into();
         report.json["creases"] = pressed().into();
         if let Some(latency) = summary.latency {
-            let delay = (latency.p50.as_secs_f64() * bundle.spec().rate_hz - 1e-6).ceil();
-            let rule = ReplanRule::new(bundle.spec(), delay as usize);
+            let delay = (latency.p50.as_secs_f64() * spec.rate_hz - 1e-6).ceil();
+            let rule = ReplanRule::new(&spec, delay as usize);
             let adaptive = matches!(rule, ReplanRule::Adaptive { .. });
             report.json["replanning"] = if adaptive { "adaptive" } else { "fixed" }.into();
             report.line("replanning", format!("{rule}, at the median latency"));

@@ -4,7 +4,7 @@
 // blockIdx.x picks the queries, y one of PARTS stretches of the keys, and z a picture and one of
 // its KEY_HEADS heads. Where SHARING query heads have one key head, they are simply more queries.
 // There are `fixed_keys` keys, and `*more_keys` after those. With `groups`, a token sees a fixed
-// key only if both are in the same group.
+// key only if both are in the same group. With BLIND, a token whose group is negative sees only those.
 
 constexpr int THREADS = 32 * WARPS;
 // The head in whole steps of the tensor cores; the rest is zeros.
@@ -178,7 +178,7 @@ attention(const Bf16* queries, const float* bias, const Bf16* keys, const Bf16* 
     // A hidden key's logit starts at minus infinity, and stays there.
     float logits[TILE / 8][4] = {};
     const int first_key = (first_tile + tile) * TILE;
-    if (first_key + TILE > key_count || (GROUPED && first_key < fixed_keys)) {
+    if (first_key + TILE > key_count || (GROUPED && first_key < fixed_keys) || BLIND) {
 #pragma unroll
       for (int i = 0; i < TILE / 2; i++) {
         const int key = first_key + i / 4 * 8 + lane % 4 * 2 + i % 2;
@@ -186,6 +186,7 @@ attention(const Bf16* queries, const float* bias, const Bf16* keys, const Bf16* 
         if (GROUPED) {
           const int token = min(first_query + i % 4 / 2 * 8 + lane / 4, count - 1) / SHARING;
           hidden |= groups[key < fixed_keys ? key : token] != groups[token];
+          hidden |= BLIND && key >= fixed_keys && groups[token] < 0;
         }
         logits[i / 4][i % 4] = hidden ? __uint_as_float(0xff800000u) : 0;
       }

@@ -73,3 +73,7 @@ __device__ inline float sum_lanes(float value) {
 __device__ inline float gated(float x, float argument) {
   return __fdividef(x, 1 + power_of_two(-LOG2_E * argument));
 }
+
+// The tanh form of GELU, since 1 + tanh(u) is twice the logistic function of 2u.
+constexpr float GELU_SCALE = 1.5957691216057308f, GELU_CUBIC = 0.044715f;
+__device__ inline float gelu(float x) { return gated(x, GELU_SCALE * (x + GELU_CUBIC * x * x * x)); }

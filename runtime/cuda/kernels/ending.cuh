@@ -1,27 +1,24 @@
 // What becomes of eight neighbouring columns of a product, whichever kernel multiplied them.
 // The weights' rows were ordered on upload so that values that belong together are neighbours.
 
-constexpr int KEEP = 0, GELU = 1, GATED_GELU = 2, ROTATE = 3;
+constexpr int KEEP = 0, GELU = 1, GATED_GELU = 2, ROTATE = 3, ROUTED_GELU = 4;
 
 struct Destination {
   void* output;
   // ROTATE: [rows, a key then a value].
   void* cache;
   // GELU: the bias. ROTATE: [positions, HEAD / 2, cos then sin].
+  // ROUTED_GELU: [rows, experts], the share of each expert's HEAD columns.
   const float* table;
   // ROTATE: null where a row's position is its index.
   const int* positions;
   float to_stored;
 };
 
-// The tanh form, since 1 + tanh(u) is twice the logistic function of 2u.
-__device__ inline float gelu(float x) {
-  return gated(x, 1.5957691216057308f * (x + 0.044715f * x * x * x));
-}
-
 // What `end` needs from the table. It is a call of its own so that it can be made early.
 __device__ inline Run<float, 8> look_up(const Destination& to, int row, int column) {
   if (ENDING == GELU) return load<F32, 8>(to.table, column);
+  if (ENDING == ROUTED_GELU) return {to.table[row * (COLUMNS / HEAD) + column / HEAD]};
   if (ENDING != ROTATE) return {};
   return load<F32, 8>(to.table, (to.positions ? to.positions[row] : row) * HEAD + column % HEAD);
 }
@@ -54,10 +51,13 @@ __device__ inline void end(const Destination& to, int row, int column, Run<float
 #pragma unroll
     for (int i = 0; i < 8; i++) values.at[i] = gelu(values.at[i]);
     store<OUTPUT>(to.output, index, values, to.to_stored);
-  } else if constexpr (ENDING == GATED_GELU) {
+  } else if constexpr (ENDING == GATED_GELU || ENDING == ROUTED_GELU) {
+    const float share = ENDING == ROUTED_GELU ? looked_up.at[0] : 1;
     Run<float, 4> hidden;
 #pragma unroll
-    for (int i = 0; i < 4; i++) hidden.at[i] = gelu(values.at[2 * i]) * values.at[2 * i + 1];
+    for (int i = 0; i < 4; i++) {
+      hidden.at[i] = share * gelu(values.at[2 * i]) * values.at[2 * i + 1];
+    }
     store<OUTPUT>(to.output, index / 2, hidden, to.to_stored);
   } else {
     rotate(to, row, column, values, looked_up);

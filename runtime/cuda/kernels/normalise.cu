@@ -3,7 +3,9 @@
 //   residual = source[source_rows[row]] + gate * (sum of the branch's PARTS + bias)
 //   output   = normalised(residual) * scale + shift
 //
-// `source_rows`, `bias`, `gate` and `shift` may be null. Columns from WIDTH to PITCH hold zeros.
+// `source_rows`, `bias`, `gate`, `scale` and `shift` may be null. Columns from WIDTH to PITCH hold
+// zeros. With a NORM_TIME_PITCH, a row's scale and shift lie `times[row]` such pitches on, and
+// likewise its gate with a GATE_TIME_PITCH.
 
 constexpr float EPSILON = 1e-6f;
 using Values = Run<float, VALUES>;
@@ -27,10 +29,15 @@ __device__ inline Values load_or(const float* vector, int column, float absent) 
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
 normalise(const float* source, const int* source_rows, const void* branch, const float* bias,
-          const float* gate, float* residual, const float* scale, const float* shift, void* output,
-          float to_stored) {
+          const float* gate, float* residual, const float* scale, const float* shift, const int* times,
+          void* output, float to_stored) {
   const int row = blockIdx.x, column = threadIdx.x * VALUES, index = row * PITCH + column;
   release_dependents();
+  if (NORM_TIME_PITCH || GATE_TIME_PITCH) {
+    await_inputs();
+    if (GATE_TIME_PITCH) gate += times[row] * GATE_TIME_PITCH;
+    if (NORM_TIME_PITCH) scale += times[row] * NORM_TIME_PITCH, shift += times[row] * NORM_TIME_PITCH;
+  }
   Values added = load_or(bias, column, 0);
   const Values gates = load_or(gate, column, 1);
   const Values scales = load_or(scale, column, 1), shifts = load_or(shift, column, 0);

@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use origami_policy::{Bundle, ChunkingMode, Engine, EngineError, Inputs, Pass, Spec};
+use origami_policy::{Bundle, Engine, EngineError, Inputs, Pass};
 
 use crate::device::Device;
 use crate::network::{Cache, Expert, Prefix, Vision};
@@ -13,6 +13,8 @@ pub struct CudaEngine {
     vision: Vision,
     prefix: Prefix,
     expert: Expert,
+    cache: Cache,
+    row_outputs: usize,
     encoded: bool,
     prefilled: bool,
 }
@@ -40,19 +42,6 @@ impl CudaEngine {
         Self::load_on(Box::new(gpu), bundle)
     }
 
-    /// Refuses what it would otherwise leave out, or fail on only once the robot is running.
-    pub(crate) fn serves(spec: &Spec) -> Result<(), Error> {
-        let tuning = &spec.tuning;
-        let parts = [
-            (spec.mixture.is_some(), "a mixture of experts"),
-            (spec.memory.is_some(), "a memory"),
-            (tuning.guides_coherence() || tuning.guides_advantage(), "guidance"),
-            (tuning.chunking.mode == ChunkingMode::Trained, "given steps"),
-        ];
-        let missing = parts.into_iter().find(|(needed, _)| *needed);
-        missing.map_or(Ok(()), |(_, part)| Err(Error::Unsupported(part)))
-    }
-
     pub(crate) fn load_on(mut device: Box<dyn Device>, bundle: &Bundle) -> Result<Self, Error> {
         let (spec, sizes) = (bundle.spec(), bundle.manifest().network);
         let shards = Shards::open(bundle)?;
@@ -62,7 +51,16 @@ impl CudaEngine {
         let prefix = Prefix::load(loader, spec, &cache)?;
         let vision = Vision::load(loader, spec, sizes, prefix.pictures, prefix.width)?;
         let expert = Expert::load(loader, spec, &cache, &prefix)?;
-        Ok(Self { device, vision, prefix, expert, encoded: false, prefilled: false })
+        Ok(Self {
+            device,
+            vision,
+            prefix,
+            expert,
+            cache,
+            row_outputs: spec.row_outputs(),
+            encoded: false,
+            prefilled: false,
+        })
     }
 
     /// Shows where the time of the latest passes went. It spoils what they have left on the device.
@@ -71,7 +69,7 @@ impl CudaEngine {
         let passes = [
             ("vision", &self.vision.pass),
             ("prefix", self.prefix.latest_pass()),
-            ("expert", &self.expert.passes[0]),
+            ("expert", self.expert.plain_pass()),
         ];
         let mut times: Vec<StepTime> = Vec::new();
         for (pass, recorded) in passes {
@@ -108,9 +106,9 @@ impl Engine for CudaEngine {
         Ok(())
     }
 
-    fn prefill(&mut self, _slot: usize, inputs: &Inputs) -> Result<(), EngineError> {
+    fn prefill(&mut self, slot: usize, inputs: &Inputs) -> Result<(), EngineError> {
         self.encoded.then_some(()).ok_or(Error::Order("encoding the pictures"))?;
-        self.prefix.run(&mut *self.device, inputs)?;
+        self.prefix.run(&mut *self.device, slot, inputs)?;
         self.prefilled = true;
         Ok(())
     }
@@ -122,14 +120,21 @@ impl Engine for CudaEngine {
         output: &mut [f32],
     ) -> Result<(), EngineError> {
         self.prefilled.then_some(()).ok_or(Error::Order("the prefix"))?;
-        let flow_step = pass.rows.first().map_or(0, |row| row.time);
-        if pass.rows.iter().any(|row| row.twin.is_some() || row.slot > 0 || row.time != flow_step) {
-            return Err(Error::Unsupported("guidance or given steps").into());
+        Error::check_length(
+            "the output's length",
+            output.len(),
+            pass.rows.len() * self.row_outputs,
+        )?;
+        let mut rest = output;
+        for rows in pass.rows.chunk_by(|a, b| a.slot == b.slot) {
+            let (part, later) = rest.split_at_mut(rows.len() * self.row_outputs);
+            self.expert.run(&mut *self.device, &self.cache, &Pass { rows, ..*pass }, x, part)?;
+            rest = later;
         }
-        Ok(self.expert.run(&mut *self.device, pass.rows, flow_step, x, output)?)
+        Ok(())
     }
 
     fn commit(&mut self) -> Result<bool, EngineError> {
-        Err(Error::Unsupported("a memory").into())
+        Ok(self.expert.commit(&mut *self.device)?)
     }
 }

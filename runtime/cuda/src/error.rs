@@ -34,8 +34,6 @@ pub enum Error {
     Tensor { name: String, expected: String, actual: String },
     #[error("the network's {what} is {actual}, and this engine serves at most {most}")]
     TooLarge { what: &'static str, actual: usize, most: usize },
-    #[error("it cannot run {0}")]
-    Unsupported(&'static str),
 
     #[error("the `{kernel}` kernel does not compile: {log}")]
     Compile { kernel: &'static str, log: String },

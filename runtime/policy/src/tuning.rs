@@ -139,12 +139,12 @@ impl Tuning {
     }
 
     /// Whether a pass has incoherent rows.
-    pub fn guides_coherence(&self) -> bool {
+    pub(crate) fn guides_coherence(&self) -> bool {
         self.coherence.scale != 1.0 && !self.coherence.layers.is_empty()
     }
 
     /// Whether a second prompt is run.
-    pub fn guides_advantage(&self) -> bool {
+    pub(crate) fn guides_advantage(&self) -> bool {
         self.advantage.scale != 1.0
     }
 

@@ -2,7 +2,9 @@ use std::str::FromStr;
 
 use origami_cuda::{CudaEngine, Gpu};
 use origami_onnx::{LibraryError, OnnxEngine, Provider, Runtime};
-use origami_policy::{Agreement, Bundle, BundleError, Engine, EngineError, Policy};
+use origami_policy::{Agreement, Bundle, BundleError, Engine, EngineError, Policy, Precision};
+
+use crate::tensorrt;
 
 /// The engine that the user asked for. One that is named is never replaced by another.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,18 +51,33 @@ pub fn open_policy(
     note: impl Fn(&str),
 ) -> Result<Policy, OpenError> {
     let engine = match choice {
-        EngineChoice::Auto => match usable_gpu(bundle) {
-            Ok(gpu) => open_cuda(gpu, bundle)?,
-            Err(reason) => {
-                note(&format!("not using the GPU: {reason}"));
-                open_cpu(bundle)?
-            }
-        },
+        EngineChoice::Auto => open_fastest(bundle, &note)?,
         EngineChoice::Cpu => open_cpu(bundle)?,
         EngineChoice::Cuda => open_cuda(usable_gpu(bundle)?, bundle)?,
-        EngineChoice::TensorRt => return Err(OpenError::Absent("tensorrt")),
+        EngineChoice::TensorRt => open_tensorrt(bundle, &note)?,
     };
     Ok(Policy::new(bundle.spec().clone(), engine, seed))
+}
+
+fn open_fastest(bundle: &Bundle, note: &dyn Fn(&str)) -> Result<Box<dyn Engine>, OpenError> {
+    // Our own kernels have no int8.
+    let on_gpu = match bundle.manifest().precision {
+        Precision::Int8 => open_tensorrt(bundle, note),
+        _ => match usable_gpu(bundle) {
+            Ok(gpu) => return open_cuda(gpu, bundle),
+            Err(reason) => Err(reason),
+        },
+    };
+    on_gpu.or_else(|reason| {
+        note(&format!("not using the GPU: {reason}"));
+        open_cpu(bundle)
+    })
+}
+
+fn open_tensorrt(bundle: &Bundle, note: &dyn Fn(&str)) -> Result<Box<dyn Engine>, OpenError> {
+    bundle.support(Provider::TENSORRT)?;
+    let loaded = tensorrt::open(bundle, note);
+    Ok(Box::new(loaded.map_err(|cause| OpenError::Load { engine: Provider::TENSORRT, cause })?))
 }
 
 fn open_cpu(bundle: &Bundle) -> Result<Box<dyn Engine>, OpenError> {
@@ -94,8 +111,6 @@ pub enum OpenError {
     Bundle(#[from] BundleError),
     #[error(transparent)]
     Library(#[from] LibraryError),
-    #[error("this version has no `{0}` engine")]
-    Absent(&'static str),
     #[error("the cuda engine cannot start: {0}")]
     Cuda(#[from] origami_cuda::Error),
     #[error("the {engine} engine cannot start: {cause}")]

@@ -1,4 +1,4 @@
-//! Opens engines by name, and installs what they need.
+//! Opens engines and robots, installs bundles and libraries, and checks the machine.
 
 mod doctor;
 mod engine;
@@ -7,6 +7,7 @@ mod power;
 mod remote;
 mod robot;
 mod slots;
+mod tensorrt;
 
 pub use doctor::{Check, Grade, examine_bundle, examine_machine};
 pub use engine::{EngineChoice, OpenError, open_policy, self_test};

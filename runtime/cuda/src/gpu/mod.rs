@@ -78,7 +78,6 @@ impl Gpu {
     /// Refuses a bundle that is not for this engine, or not for this chip.
     pub fn accepts(&self, bundle: &Bundle) -> Result<(), Error> {
         bundle.support(CudaEngine::NAME)?;
-        CudaEngine::serves(bundle.spec())?;
         if bundle.manifest().precision == Precision::Fp8 { self.chip.require_fp8() } else { Ok(()) }
     }
 

@@ -29,6 +29,8 @@ pub(crate) struct Attention {
     pub fixed_keys: usize,
     pub more_keys: Address,
     pub groups: Address,
+    /// Whether a negative group hides all but the fixed keys.
+    pub has_blind_groups: bool,
     /// Only for one picture with one key head.
     pub split: Option<Split>,
 }
@@ -101,6 +103,7 @@ impl Attention {
             fixed_keys: 0,
             more_keys: Address::NULL,
             groups: Address::NULL,
+            has_blind_groups: false,
             split: None,
         }
     }
@@ -156,6 +159,7 @@ impl Attention {
                 ("KEY_PITCH", self.key_pitch),
                 ("BIASED", (self.query_bias != Address::NULL).into()),
                 ("GROUPED", (self.groups != Address::NULL).into()),
+                ("BLIND", self.has_blind_groups.into()),
                 ("OUTPUT", output.format.bytes()),
             ],
             threads: 32 * warps,

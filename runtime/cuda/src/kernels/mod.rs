@@ -1,14 +1,16 @@
 //! Makes steps: for each kernel, its sizes on this chip, its grid and its arguments.
 
 mod attention;
+mod memory;
 mod norm;
 mod product;
 mod small;
 
 pub(crate) use attention::{Attention, Split};
-pub(crate) use norm::{Affine, Branch, Norm};
+pub(crate) use memory::FastWeights;
+pub(crate) use norm::{Affine, Branch, Norm, Times};
 pub(crate) use product::{Ending, Projection, Rotation};
-pub(crate) use small::{Dense, copy};
+pub(crate) use small::{Dense, Router, copy};
 
 use crate::step::{Argument, Kernel, Launch, Step, Work};
 

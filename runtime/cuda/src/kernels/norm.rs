@@ -29,6 +29,17 @@ pub(crate) struct Branch {
     pub parts: usize,
     pub bias: Address,
     pub gate: Address,
+    /// Of the gate.
+    pub times: Option<Times>,
+}
+
+/// Gives each row its own entry in a table of vectors.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Times {
+    /// Each row's entry.
+    pub rows: Address,
+    /// The values from one entry to the next.
+    pub pitch: usize,
 }
 
 impl Branch {
@@ -36,17 +47,25 @@ impl Branch {
 
     /// One bf16 array, with no bias and no gate.
     pub const fn whole(address: Address) -> Self {
-        Self { address, format: Format::Bf16, parts: 1, bias: Address::NULL, gate: Address::NULL }
+        Self {
+            address,
+            format: Format::Bf16,
+            parts: 1,
+            bias: Address::NULL,
+            gate: Address::NULL,
+            times: None,
+        }
     }
 }
 
-/// A norm's vectors. Any but the scale may be null.
+/// A norm's vectors. Any may be null.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Affine {
     pub scale: Address,
     pub shift: Address,
     /// For the branch that reads this norm's output.
     pub gate: Address,
+    pub times: Option<Times>,
 }
 
 impl Norm {
@@ -67,6 +86,8 @@ impl Norm {
                 ("CENTRED", self.centred.into()),
                 ("BRANCH", self.branch.format.bytes()),
                 ("PARTS", self.branch.parts),
+                ("NORM_TIME_PITCH", self.affine.times.unwrap_or_default().pitch),
+                ("GATE_TIME_PITCH", self.branch.times.unwrap_or_default().pitch),
                 ("OUTPUT", self.output.format.bytes()),
             ],
             threads,
@@ -81,6 +102,7 @@ impl Norm {
             Pointer(self.residual),
             Pointer(self.affine.scale),
             Pointer(self.affine.shift),
+            Pointer(self.affine.times.or(self.branch.times).unwrap_or_default().rows),
             Pointer(self.output.address),
             Float(self.output.to_stored),
         ];

@@ -22,8 +22,15 @@ pub(crate) struct Projection {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Ending {
     Keep,
-    Gelu { bias: Address },
+    Gelu {
+        bias: Address,
+    },
     GatedGelu,
+    /// The same for several experts side by side, each scaled by its share of the row.
+    RoutedGelu {
+        shares: Address,
+        experts: usize,
+    },
     Rotate(Rotation),
 }
 
@@ -161,6 +168,9 @@ impl Projection {
             Ending::Gelu { bias } => (1, Rotation { table: bias, ..unused }),
             Ending::GatedGelu => (2, unused),
             Ending::Rotate(rotation) => (3, rotation),
+            Ending::RoutedGelu { shares, experts } => {
+                (4, Rotation { table: shares, head: self.weight.outputs / experts, ..unused })
+            }
         };
         let constants = vec![
             ("ENDING", number),

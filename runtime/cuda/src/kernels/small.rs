@@ -51,3 +51,44 @@ impl Dense {
         launch(label, kernel, [self.outputs.div_ceil(32), rows, 1], &arguments)
     }
 }
+
+/// A mixture's router. See `route.cu`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Router {
+    /// `[experts, pitch]`.
+    pub weight: Address,
+    pub experts: usize,
+    pub pitch: usize,
+    /// `[rows, experts]`.
+    pub shares: Address,
+    /// Where they are reported too.
+    pub output: Address,
+    pub output_pitch: usize,
+}
+
+impl Router {
+    /// Each has a thread of one block.
+    pub const MOST_EXPERTS: usize = 128;
+
+    pub fn step(&self, input: Address, rows: usize) -> Step {
+        let threads = Self::MOST_EXPERTS;
+        let kernel = Kernel {
+            name: "route",
+            files: &[include_str!("../../kernels/route.cu")],
+            constants: vec![
+                ("THREADS", threads),
+                ("EXPERTS", self.experts),
+                ("PITCH", self.pitch),
+                ("OUTPUT_PITCH", self.output_pitch),
+            ],
+            threads,
+            shared_bytes: self.experts * size_of::<f32>(),
+        };
+        launch(
+            "route",
+            kernel,
+            [rows, 1, 1],
+            &[input, self.weight, self.shares, self.output].map(Pointer),
+        )
+    }
+}

@@ -3,6 +3,7 @@
 mod expert;
 mod gemma;
 mod inbox;
+mod memory;
 mod prefix;
 mod senses;
 mod stream;

@@ -14,7 +14,7 @@ use crate::device::{Address, Device, Format};
 use crate::kernels::Affine;
 use crate::weights::Loader;
 
-const LENGTH: usize = 0;
+const LENGTHS: usize = 0;
 const TABLE_ROWS: usize = 1;
 const JOINTS: usize = 2;
 const TOUCH: usize = 3;
@@ -24,8 +24,8 @@ pub(crate) struct Prefix {
     /// Added to the first tokens. It has a row for every token, and the others stay zero.
     pub pictures: Address,
     pub width: Axis,
-    /// Each with the rows that it computes, ascending.
-    buckets: Vec<(usize, Pass)>,
+    /// Each with the rows that it computes, ascending, and a pass for each slot of the cache.
+    buckets: Vec<(usize, Vec<Pass>)>,
     latest_bucket: usize,
     inbox: Inbox<4>,
     vocabulary: usize,
@@ -37,7 +37,7 @@ pub(crate) struct Prefix {
 impl Prefix {
     pub fn load(loader: &mut Loader<'_>, spec: &Spec, cache: &Cache) -> Result<Self, Error> {
         let (most_rows, depth) = (cache.prefix_rows, cache.layers());
-        let stack = gemma::stack(loader, cache, "prefix", most_rows, depth > 1)?;
+        let stack = gemma::stack(loader, cache, "prefix", most_rows, depth > 1, None)?;
         let (width, vocabulary) = (stack.width, spec.tokens.vocabulary.len());
         let picture_tokens = spec.pictures() * spec.image_tokens;
         let sense_tokens = spec.prefix_tokens(0) - picture_tokens;
@@ -47,13 +47,13 @@ impl Prefix {
             width,
             buckets: Vec::new(),
             latest_bucket: 0,
-            inbox: Inbox::new(loader.device, [1, most_rows, joints, touch])?,
+            inbox: Inbox::new(loader.device, [cache.slots(), most_rows, joints, touch])?,
             vocabulary,
             picture_tokens,
             sense_tokens,
             longest_prompt: spec.tokens.limit,
         };
-        let [prefix_length, table_rows, joints, touch] = prefix.inbox.addresses();
+        let [lengths, table_rows, joints, touch] = prefix.inbox.addresses();
 
         let mut table = loader.tensors.floats("prefix.embedding", &[vocabulary, width.size])?;
         table.extend(loader.tensors.floats("vision.projector.bias", &[width.size])?);
@@ -73,31 +73,48 @@ impl Prefix {
             layers.push((Layer::load(loader, stack, "prefix", index, attends)?, norms));
         }
 
-        let tokens = Tokens { first_row: cache.action_rows, prefix_length, ..Tokens::default() };
         for rows in bucket_rows(spec.prefix_tokens(0), most_rows) {
-            let mut stream = Stream::new(loader.device.chip(), stack, rows, table, table_rows);
-            stream.steps.extend(once(prefix.inbox.delivery()).chain(senses.iter().cloned()));
-            stream.add(prefix.pictures);
-            layers
-                .iter()
-                .for_each(|(layer, norms)| layer.apply(&mut stream, cache, tokens, *norms));
             // With no keys, products would be tuned on zeros, which run faster than real data.
-            prefix.inbox.array(loader.device, LENGTH)[0] = rows as u32;
-            prefix.buckets.push((rows, Pass::record(loader.device, stream.steps)?));
+            prefix.inbox.array(loader.device, LENGTHS).fill(rows as u32);
+            let record = |slot| {
+                let prefix_length = lengths.at(slot, Format::F32);
+                let tokens = Tokens {
+                    slot,
+                    first_row: cache.action_rows,
+                    prefix_length,
+                    ..Tokens::default()
+                };
+                let mut stream = Stream::new(loader.device.chip(), stack, rows, table, table_rows);
+                stream.steps.extend(once(prefix.inbox.delivery()).chain(senses.iter().cloned()));
+                stream.add(prefix.pictures);
+                for (layer, [first, second]) in &layers {
+                    layer.attend(&mut stream, cache, tokens, *first);
+                    layer.feed_forward(&mut stream, *second);
+                }
+                Pass::record(loader.device, stream.steps)
+            };
+            let passes = (0..cache.slots()).map(record).collect::<Result<_, _>>()?;
+            prefix.buckets.push((rows, passes));
         }
         Ok(prefix)
     }
 
-    /// Where the device keeps the number of tokens that the cache holds.
-    pub(super) fn length(&self) -> Address {
-        self.inbox.addresses()[LENGTH]
+    /// Where the device keeps the number of tokens that each slot of the cache holds.
+    pub(super) fn lengths(&self) -> Address {
+        self.inbox.addresses()[LENGTHS]
     }
 
     pub fn latest_pass(&self) -> &Pass {
-        &self.buckets[self.latest_bucket].1
+        &self.buckets[self.latest_bucket].1[0]
     }
 
-    pub fn run(&mut self, device: &mut dyn Device, inputs: &Inputs) -> Result<(), Error> {
+    pub fn run(
+        &mut self,
+        device: &mut dyn Device,
+        slot: usize,
+        inputs: &Inputs,
+    ) -> Result<(), Error> {
+        Error::check_below("the slot", slot, self.buckets[0].1.len())?;
         let prompt = &inputs.token_rows;
         Error::check_below("the prompt's length", prompt.len(), self.longest_prompt + 1)?;
         let highest = prompt.iter().max().map_or(0, |&row| row as usize);
@@ -113,10 +130,10 @@ impl Prefix {
         let places = self.inbox.array(device, TABLE_ROWS).iter_mut();
         places.zip(rows).for_each(|(place, row)| *place = row);
         let length = self.picture_tokens + prompt.len() + self.sense_tokens;
-        self.inbox.array(device, LENGTH)[0] = length as u32;
+        self.inbox.array(device, LENGTHS)[slot] = length as u32;
 
         self.latest_bucket = self.buckets.partition_point(|(rows, _)| *rows < length);
-        device.run(self.latest_pass().graph)
+        device.run(self.buckets[self.latest_bucket].1[slot].graph)
     }
 }
 

@@ -15,6 +15,7 @@ pub(super) struct Stack {
     pub heads: Axis,
     pub mlp: Axis,
     pub queries: Address,
+    pub most_rows: usize,
     centred: bool,
     residual: Address,
     normed: Address,
@@ -36,7 +37,9 @@ impl Stack {
             [("width", width.pitch, Norm::WIDEST), ("head", heads.pitch, Attention::LARGEST_HEAD)];
         // Kernels index with 32 bits.
         let projected = Axis::padded(3 * heads.stored()).pitch;
-        let widest = projected.max(2 * mlp.pitch);
+        let widest = projected.max(2 * mlp.stored());
+        // A memory projects to three times the width, and its rates.
+        let widest = widest.max(4 * width.pitch);
         let largest = ("largest array", 2 * widest * most_rows.max(width.pitch), i32::MAX as usize);
         for (what, actual, most) in limits.into_iter().chain([largest]) {
             if actual > most {
@@ -50,12 +53,13 @@ impl Stack {
             width,
             heads,
             mlp,
+            most_rows,
             queries: rows_of(projected, Format::Bf16)?,
             centred,
             residual: rows_of(width.pitch, Format::F32)?,
             normed: rows_of(width.pitch, Format::F32)?,
             attended: rows_of(heads.stored(), Format::Bf16)?,
-            hidden: rows_of(mlp.pitch, Format::Bf16)?,
+            hidden: rows_of(mlp.stored(), Format::Bf16)?,
             product: rows_of(widest, Format::Bf16)?,
             branch,
         })
@@ -77,15 +81,15 @@ pub(super) struct Stream {
     /// The array that holds the stream, and the row of it for each of ours.
     source: (Address, Address),
     waiting: Branch,
-    /// Of the latest norm.
-    gate: Address,
+    /// The latest norm, whose gate is that of the next branch.
+    latest: Affine,
 }
 
 impl Stream {
     /// Begins as some rows of an fp32 table.
     pub fn new(chip: Chip, stack: Stack, rows: usize, table: Address, table_rows: Address) -> Self {
-        let (source, waiting, gate) = ((table, table_rows), Branch::NONE, Address::NULL);
-        Self { steps: Vec::new(), rows, chip, stack, source, waiting, gate }
+        let (source, waiting, latest) = ((table, table_rows), Branch::NONE, Affine::default());
+        Self { steps: Vec::new(), rows, chip, stack, source, waiting, latest }
     }
 
     /// Adds a bf16 array.
@@ -98,7 +102,8 @@ impl Stream {
         let projection = Projection { label, weight: linear.weight, input, rows: self.rows };
         let (step, branch) = projection.branch(self.chip, self.stack.branch);
         self.steps.push(step);
-        self.waiting = Branch { bias: linear.bias, gate: self.gate, ..branch };
+        let Affine { gate, times, .. } = self.latest;
+        self.waiting = Branch { bias: linear.bias, gate, times, ..branch };
     }
 
     /// Normalises the stream and multiplies it.
@@ -130,6 +135,36 @@ impl Stream {
         self.add_product("down", down, hidden);
     }
 
+    /// Adds a product of some fp32 rows after a LayerNorm of their own.
+    pub fn add_normalised(&mut self, rows: Address, affine: Affine, out: Linear) {
+        let Stack { width, normed, .. } = self.stack;
+        let norm = Norm {
+            rows: self.rows,
+            width: width.size,
+            pitch: width.pitch,
+            centred: true,
+            source: rows,
+            source_rows: Address::NULL,
+            branch: Branch::NONE,
+            residual: rows,
+            affine,
+            output: out.weight.input_at(normed),
+        };
+        self.steps.push(norm.step());
+        self.latest = affine;
+        self.add_product("out", out, normed);
+    }
+
+    /// Grows to `rows`, each a copy of the row that `sources` names. The old rows name themselves.
+    pub fn fork(&mut self, rows: usize, sources: Address) {
+        // Before the first norm, the stream's own table serves the new rows too.
+        if self.source.0 == self.stack.residual {
+            self.features(Affine::default());
+            self.source.1 = sources;
+        }
+        self.rows = rows;
+    }
+
     /// The normalised stream in fp32.
     pub fn features(&mut self, affine: Affine) -> Address {
         self.normalise(affine, Output::unscaled(self.stack.normed, Format::F32));
@@ -152,6 +187,6 @@ impl Stream {
             output,
         };
         self.steps.push(norm.step());
-        self.gate = affine.gate;
+        self.latest = affine;
     }
 }

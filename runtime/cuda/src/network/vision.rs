@@ -129,6 +129,6 @@ fn affine(loader: &mut Loader<'_>, name: &str, width: Axis) -> Result<Affine, Er
     Ok(Affine {
         scale: loader.vector(&format!("{name}.weight"), width)?,
         shift: loader.vector(&format!("{name}.bias"), width)?,
-        gate: Address::NULL,
+        ..Affine::default()
     })
 }

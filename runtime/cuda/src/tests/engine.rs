@@ -20,7 +20,7 @@ const PRODUCTS_RATIO: f64 = 2.5;
 /// What export allows a bf16 bundle, in normalised action units.
 const BF16_TOLERANCE: f64 = 0.05;
 
-static CASES: LazyLock<PathBuf> = LazyLock::new(|| {
+pub static CASES: LazyLock<PathBuf> = LazyLock::new(|| {
     if let Some(folder) = env::var_os("ORIGAMI_CUDA_CASES") {
         return folder.into();
     }
@@ -30,7 +30,7 @@ static CASES: LazyLock<PathBuf> = LazyLock::new(|| {
     folder
 });
 
-fn bundle(case: &str) -> Bundle {
+pub fn bundle(case: &str) -> Bundle {
     Bundle::open(&CASES.join(case).join("bundle")).unwrap()
 }
 
@@ -204,13 +204,4 @@ fn fp8_is_refused_on_an_emulated_orin() {
     let result = CudaEngine::load_on(Box::new(Emulator::new(CHIPS[0])), &bundle("digits-fp8"));
     let message = result.err().unwrap().to_string();
     assert_eq!(message, "FP8 needs a GPU of sm_89 or later, and this one is sm_87");
-}
-
-#[test]
-fn a_policy_that_needs_guidance_is_refused_before_it_starts() {
-    let mut spec = bundle("digits-bf16").spec().clone();
-    CudaEngine::serves(&spec).unwrap();
-    spec.tuning.coherence.layers = vec![1];
-    spec.tuning.coherence.scale = 3.0;
-    assert_eq!(CudaEngine::serves(&spec).unwrap_err().to_string(), "it cannot run guidance");
 }

@@ -12,7 +12,8 @@ use crate::device::Format::{self, Bf16, E4m3, F32};
 use crate::device::{Address, Chip};
 use crate::gpu::compiler::Compiler;
 use crate::kernels::{
-    self, Affine, Attention, Branch, Dense, Ending, Norm, Projection, Rotation, Split,
+    self, Affine, Attention, Branch, Dense, Ending, FastWeights, Norm, Projection, Rotation,
+    Router, Split, Times,
 };
 use crate::step::{Matrix, Output, Step, Work};
 
@@ -122,6 +123,40 @@ fn full_size(chip: Chip, format: Format) -> Vec<Step> {
         projection(1504, 32768, 2048).ended(chip, Ending::GatedGelu, output, at),
         projection(105, 2560, 1024).ended(chip, rotation, bf16, at),
         projection(105, 8192, 1024).ended(chip, Ending::GatedGelu, output, at),
+        Attention { has_blind_groups: true, ..expert }.steps(chip, output),
+        projection(105, 32768, 1024).ended(
+            chip,
+            Ending::RoutedGelu { shares: at, experts: 4 },
+            output,
+            at,
+        ),
+        vec![norm(
+            1024,
+            false,
+            Branch { times: Some(Times { rows: at, pitch: 113_664 }), ..out_branch },
+            output,
+        )],
+        mixture_and_memory(),
     ]
     .concat()
+}
+
+fn mixture_and_memory() -> Vec<Step> {
+    let at = SOMEWHERE;
+    let router =
+        Router { weight: at, experts: 4, pitch: 1024, shares: at, output: at, output_pitch: 82 };
+    let fast = FastWeights {
+        heads: 16,
+        size: 64,
+        projected: at,
+        projected_pitch: 3136,
+        bias: at,
+        turns: at,
+        groups: at,
+        state: at,
+        gain: at,
+        shift: at,
+        notes: at,
+    };
+    [[router.step(at, 105), fast.stage(105, at, at, at)], fast.read(105, at, 1024)].concat()
 }

@@ -2,6 +2,7 @@
 
 mod emulator;
 mod engine;
+mod episode;
 mod kernels;
 mod machine_code;
 mod numbers;

@@ -72,12 +72,40 @@ impl<'a> Loader<'a> {
         outputs: usize,
         inputs: Axis,
     ) -> Result<Matrix, Error> {
+        self.assemble(parts, outputs, inputs, 1)
+    }
+
+    /// One matrix that sums some layers, whose inputs lie side by side.
+    pub fn summed(
+        &mut self,
+        layers: &[String],
+        outputs: Axis,
+        inputs: Axis,
+    ) -> Result<Matrix, Error> {
+        let blocks = layers.len();
+        let places = |block| (0..outputs.len()).map(|row| row * blocks + block).collect();
+        let parts: Vec<_> = layers
+            .iter()
+            .enumerate()
+            .map(|(block, layer)| (layer.clone(), places(block)))
+            .collect();
+        self.assemble(&parts, outputs.stored(), inputs, blocks)
+    }
+
+    /// Each row of the result is `blocks` runs of `inputs`, and the parts' places count such runs.
+    fn assemble(
+        &mut self,
+        parts: &[Part],
+        outputs: usize,
+        inputs: Axis,
+        blocks: usize,
+    ) -> Result<Matrix, Error> {
         let encoding @ (format, scale, input_scale) = self.encoding(&parts[0].0)?;
         let outputs = Axis::padded(outputs).stored();
         let (from_bytes, to_bytes) =
             (inputs.len() * format.bytes(), inputs.stored() * format.bytes());
         self.staging.clear();
-        self.staging.resize(outputs * to_bytes, 0);
+        self.staging.resize(outputs * blocks * to_bytes, 0);
         for (layer, places) in parts {
             let name = format!("{layer}.weight");
             let other = self.encoding(layer)?;
@@ -95,7 +123,14 @@ impl<'a> Loader<'a> {
             }
         }
         let address = self.device.upload(&self.staging)?;
-        Ok(Matrix { address, format, outputs, inputs: inputs.stored(), scale, input_scale })
+        Ok(Matrix {
+            address,
+            format,
+            outputs,
+            inputs: blocks * inputs.stored(),
+            scale,
+            input_scale,
+        })
     }
 
     /// A layer's format on the device, its weights' scale and its inputs'.

@@ -1,8 +1,10 @@
 //! Each kernel against a plain reference, at full width and at awkward sizes.
 
 mod attention;
+mod memory;
 mod norm;
 mod product;
+mod route;
 
 use super::numbers::multiply;
 use super::rig::Rig;

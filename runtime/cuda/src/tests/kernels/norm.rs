@@ -1,4 +1,3 @@
-use crate::device::Address;
 use crate::device::Format::{self, Bf16, F32};
 use crate::kernels::{Affine, Branch, Norm};
 use crate::tests::numbers::dot;
@@ -48,9 +47,10 @@ fn check(rig: &mut Rig, width: usize, centred: bool, (format, parts): (Format, u
             parts,
             bias: bias.address,
             gate: gate.address,
+            times: None,
         },
         residual: residual.address,
-        affine: Affine { scale: scale.address, shift: shift.address, gate: Address::NULL },
+        affine: Affine { scale: scale.address, shift: shift.address, ..Affine::default() },
         output,
     };
     rig.run(&[norm.step()]);
