@@ -51,8 +51,9 @@ impl Infer {
         let shown = [0, prediction.replan_steps - 1, steps.len() - 1];
         let headings = shown.map(|step| format!("{:>10}", format!("step {step}")));
         report.lines.push(format!("\n{:<24}{}", "", headings.concat()));
+        let rows = shown.map(|step| &steps[step]);
         for action in 0..spec.actions.channels() {
-            let values = shown.map(|step| format!("{:>10.4}", steps[step][action]));
+            let values = rows.map(|row| format!("{:>10.4}", row[action]));
             report.lines.push(format!("{:<24}{}", spec.action_name(action), values.concat()));
         }
         Ok(report)

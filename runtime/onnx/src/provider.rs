@@ -118,11 +118,10 @@ fn on_tensorrt(
     let builder = builder
         // The optimiser would fold weights into the model, which cannot pass 2 GB.
         .with_optimization_level(GraphOptimizationLevel::Disable)
-        .and_then(SessionBuilder::with_disable_cpu_fallback)
-        .and_then(|builder| {
-            builder.with_execution_providers([provider.build().error_on_failure()])
-        });
-    Ok(builder.map_err(text)?)
+        .map_err(text)?
+        .with_disable_cpu_fallback()
+        .map_err(text)?;
+    Ok(builder.with_execution_providers([provider.build().error_on_failure()]).map_err(text)?)
 }
 
 type Shapes = BTreeMap<String, Vec<usize>>;

@@ -55,12 +55,8 @@ impl Observation {
         InputError::check_length("images", self.images.len(), spec.pictures())?;
         let signals = [&self.joints, &self.tactile, &self.torque];
         for ((name, width), values) in Self::widths(spec).into_iter().zip(signals) {
-            if width > 0 {
-                InputError::check_length(
-                    name,
-                    values.len(),
-                    (values.len() / width).max(1) * width,
-                )?;
+            if let Some(frames) = values.len().checked_div(width) {
+                InputError::check_length(name, values.len(), frames.max(1) * width)?;
                 InputError::check_finite(name, values)?;
             }
         }

@@ -11,7 +11,7 @@ use origami_policy::{Bundle, EngineError};
 const LIBRARIES: [&str; 2] = ["libnvinfer.so.11", "libnvinfer.so.10"];
 
 pub fn open(bundle: &Bundle, on_progress: impl Fn(&str)) -> Result<OnnxEngine, EngineError> {
-    let gpu = Gpu::open()?.name().to_owned();
+    let gpu = Gpu::name()?;
     let runtime = Runtime::load()?;
     if !runtime.has_tensorrt() {
         let variable = Runtime::PATH_VARIABLE;
