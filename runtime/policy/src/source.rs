@@ -1,13 +1,15 @@
 use origami_robot::{
-    Cameras, Chunk, Continuity, Description, Image, Insight, JointOrder, NameError, Plan, Request,
-    Source, SourceError, State,
+    Cameras, Chunk, Continuity, Description, Group, Image, Insight, JointOrder, NameError, Plan,
+    Request, Source, SourceError, State,
 };
 
 use crate::history::ages;
-use crate::{ChunkingMode, History, Observation, Policy, Resize, Spec};
+use crate::{ChunkingMode, History, Observation, Policy, Resize, Scaling, Spec};
 
 /// Tick times are rounded, so steps that differ by less than this are the same.
 const STEP_ROUNDING: f64 = 1e-4;
+/// In N·m. No trunk joint that was really measured stays this close to zero.
+const NO_TORQUE: f64 = 0.01;
 
 /// A policy as the planner of one robot. Joints and cameras are matched by name.
 pub struct PolicySource {
@@ -16,6 +18,8 @@ pub struct PolicySource {
     cameras: Vec<usize>,
     angles: History,
     torques: History,
+    /// For each of the robot's joints, whether training had only zeros for its torque.
+    unmeasured: Vec<bool>,
     touch: History,
     /// The actions of the last answer, and of the last one that took over.
     offered: Vec<f64>,
@@ -46,6 +50,24 @@ impl Spec {
     }
 }
 
+/// The challenge's data has zeros for the trunk's torques, where the robot reports real ones. The
+/// policy's torques start at channel `first`; the answer is in the robot's order.
+fn unmeasured_torques(
+    scaling: &Scaling,
+    first: usize,
+    order: &JointOrder,
+    robot: &Description,
+) -> Vec<bool> {
+    let is_idle =
+        |channel| [-1.0, 1.0].iter().all(|&end| scaling.restore(channel, end).abs() <= NO_TORQUE);
+    let mut unmeasured = vec![false; robot.joints.len()];
+    order.scatter(&(first..scaling.channels()).map(is_idle).collect::<Vec<_>>(), &mut unmeasured);
+    for (unmeasured, joint) in unmeasured.iter_mut().zip(&robot.joints) {
+        *unmeasured &= matches!(joint.group, Group::Body | Group::Neck);
+    }
+    unmeasured
+}
+
 impl PolicySource {
     /// Refuses a policy that does not fit the robot.
     pub fn new(policy: Policy, robot: &Description) -> Result<Self, FitError> {
@@ -56,11 +78,14 @@ impl PolicySource {
             spec.history.state_frames,
             spec.rate_hz / spec.history.state_stride as f64,
         );
+        let first_torque = spec.state.channels() - spec.torque_values();
+        let unmeasured = unmeasured_torques(&spec.state, first_torque, &joints, robot);
         Ok(Self {
             policy,
             joints,
             cameras,
             torques: angles.clone(),
+            unmeasured,
             angles,
             touch,
             offered: Vec::new(),
@@ -147,10 +172,12 @@ impl Source for PolicySource {
     }
 
     fn observe(&mut self, state: &State) {
-        let in_order = |values| self.joints.gather(values).collect::<Vec<_>>();
+        let in_order = |values: &[f64]| self.joints.gather(values).collect::<Vec<_>>();
         self.angles.push(state.time, &in_order(&state.joints));
         if self.policy.spec().torque {
-            self.torques.push(state.time, &in_order(&state.torques));
+            let torques = state.torques.iter().zip(&self.unmeasured);
+            let as_trained = torques.map(|(&torque, &zero)| if zero { 0.0 } else { torque });
+            self.torques.push(state.time, &in_order(&as_trained.collect::<Vec<_>>()));
         }
         if self.policy.spec().tactile {
             self.touch.push(state.time, &state.tactile);
@@ -322,5 +349,27 @@ mod tests {
         assert_close(&first_steps(true, Some(6.5)), [6.5, 7.5, 2.0].into_iter());
         assert_close(&first_steps(false, Some(0.0)), [0.0, 1.0, 2.0].into_iter());
         assert_close(&first_steps(false, Some(29.0)), [29.0, 1.0, 2.0].into_iter());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_trunk_torques_that_training_never_saw_are_hidden() {
+        let robot = Description::north();
+        let names: Vec<_> = robot.joints.iter().rev().map(|joint| joint.name.clone()).collect();
+        let order = robot.joint_order(&names).unwrap();
+        // One other channel comes first, and of the torques only the last joint's was measured.
+        let mut scale = vec![0.01; 66];
+        scale[1] = 20.0;
+        let scaling = serde_json::json!({
+            "method": "range", "offset": vec![-0.005; 66], "scale": scale, "single_precision": false
+        });
+        let scaling = serde_json::from_value(scaling).unwrap();
+        let unmeasured = unmeasured_torques(&scaling, 1, &order, &robot);
+        let hidden: Vec<_> = (0..65).filter(|&joint| unmeasured[joint]).collect();
+        assert_eq!(hidden, [58, 59, 60, 61, 62, 63]);
     }
 }
