@@ -18,7 +18,13 @@ import torch
 
 from origami_models.export.bundle import runtime_library
 from origami_models.network import FULL_SIZE, MemoryConfig, MixtureConfig, StackConfig, TouchConfig
-from support.checkpoints import NORTH_CAMERAS, PROMPT, observation, write_checkpoint
+from support.checkpoints import (
+    NORTH_CAMERAS,
+    PROMPT,
+    above_the_table,
+    observation,
+    write_checkpoint,
+)
 from support.product import BINARY
 
 CALLS = 3
@@ -71,7 +77,9 @@ def measure(name, *command):
 
 def make_checkpoint(folder):
     config, policy = CHECKPOINTS[folder.name]
-    write_checkpoint(folder, config, dtype=torch.bfloat16, **policy)
+    write_checkpoint(
+        folder, config, dtype=torch.bfloat16, action_statistics=above_the_table(), **policy
+    )
     return {}
 
 

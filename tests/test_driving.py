@@ -7,25 +7,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-import origami_bindings
-from support.checkpoints import TINY, write_checkpoint
+from support.checkpoints import ELBOWS, NORTH, TINY, above_the_table, write_checkpoint
 from support.motion import assert_within_limits, north_limits
 from support.product import BINARY, assert_refused, export, origami, origami_json, shared
 
 SIM = ["--robot", "sim", "--virtual-time"]
-NORTH = origami_bindings.default_joint_names(65)
-# Lowering these drives the simulator's hands into the table.
-ELBOWS = [NORTH.index(f"{side}_arm_joint_4") for side in ("left", "right")]
 
 
 @pytest.fixture(scope="module")
 def flailing_bundle(tmp_path_factory):
-    """Random weights that throw every joint about, but keep the hands above the table."""
-    low, high = np.full(65, -1.0), np.full(65, 1.0)
-    low[ELBOWS], high[ELBOWS] = 1.3, 2.1
     folder = tmp_path_factory.mktemp("flailing")
-    statistics = {"q01": low.tolist(), "q99": high.tolist()}
-    return export(write_checkpoint(folder / "c", action_statistics=statistics), folder / "b")
+    return export(write_checkpoint(folder / "c", action_statistics=above_the_table()), folder / "b")
 
 
 def drive(tmp_path, *arguments):

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from support import openpi
-from support.checkpoints import PROMPT, edit_tensors, statistics
+from support.checkpoints import PROMPT, above_the_table, edit_tensors, statistics
 from support.product import assert_refused, infer, origami, origami_json, try_export
 from support.whole_policy import PARTS, Pair, write_parts
 
@@ -203,7 +203,8 @@ def test_a_part_that_the_checkpoint_lacks_is_refused(tmp_path, capsys, policy, w
 
 def test_the_whole_policy_drives_the_simulator(tmp_path):
     cameras = ["head_left", "wrist_right"]
-    bundle = Pair(write_parts(tmp_path / "checkpoint", PARTS, cameras=cameras)).bundle
+    folder, actions = tmp_path / "checkpoint", above_the_table()
+    bundle = Pair(write_parts(folder, PARTS, cameras=cameras, action_statistics=actions)).bundle
     run = ["run", bundle, "--robot", "sim", "--virtual-time", "--seconds", 3]
     summary = origami_json(*run)
     assert (summary["fault"], summary["pauses"]) == (None, 0)

@@ -8,9 +8,13 @@ import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file, save_file
 
+import origami_bindings
 from origami_models.checkpoint import save_weights
 from origami_models.network import FULL_SIZE, Network, StackConfig, VisionConfig
 
+NORTH = origami_bindings.default_joint_names(65)
+# Lowering these drives the simulator's hands into the table.
+ELBOWS = [NORTH.index(f"{side}_arm_joint_4") for side in ("left", "right")]
 PROMPT = "fold a paper airplane"
 NORTH_CAMERAS = ["head_left", "head_right", "wrist_left", "wrist_right"]
 
@@ -58,6 +62,13 @@ def statistics(count, seed):
     low, span = random.uniform(-0.3, 0.1, count), random.uniform(0.1, 0.5, count)
     arrays = {"q01": low, "q99": low + span, "mean": low + span / 2, "std": span / 4}
     return {name: values.tolist() for name, values in arrays.items()}
+
+
+def above_the_table():
+    """Action statistics that throw every joint about, but keep the hands off the bench."""
+    low, high = np.full(65, -1.0), np.full(65, 1.0)
+    low[ELBOWS], high[ELBOWS] = 1.3, 2.1
+    return {"q01": low.tolist(), "q99": high.tolist()}
 
 
 def write_checkpoint(
