@@ -350,11 +350,6 @@ mod tests {
         assert_close(&first_steps(false, Some(0.0)), [0.0, 1.0, 2.0].into_iter());
         assert_close(&first_steps(false, Some(29.0)), [29.0, 1.0, 2.0].into_iter());
     }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
 
     #[test]
     fn only_trunk_torques_that_training_never_saw_are_hidden() {
