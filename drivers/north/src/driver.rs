@@ -86,7 +86,10 @@ impl Robot for North {
     }
 
     fn write(&mut self, _: Time, command: &[f64]) {
-        self.outbox.iter_mut().for_each(|outbox| outbox.write(command));
+        // The sender checks too, but a reset could clear the fault before it looks.
+        if self.latch.fault().is_none() {
+            self.outbox.iter_mut().for_each(|outbox| outbox.write(command));
+        }
     }
 
     fn reset(&mut self) {
