@@ -24,8 +24,14 @@ const void *OrtGetApiBase(void) { return &base; }
 
 # Ends the process at its first attempt to reach any network.
 NO_NETWORK = r"""
+#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
-int socket(void) { _exit(77); }
+int socket(int domain, int type, int protocol) {
+    // A run listens for `origami ctl` on a socket file, which no network reaches.
+    if (domain != AF_UNIX) _exit(77);
+    return syscall(SYS_socket, domain, type, protocol);
+}
 int getaddrinfo(void) { _exit(77); }
 """
 
@@ -86,7 +92,7 @@ def test_the_scripts_the_package_and_these_tests_have_telemetry_off(old_runtime)
         assert "telemetry switch at load: 1" in result.stderr
 
 
-def test_exporting_and_running_open_no_socket(tiny_checkpoint, tmp_path):
+def test_exporting_and_running_open_no_network_socket(tiny_checkpoint, tmp_path):
     (home := tmp_path / "home").mkdir()
     guard = compile_library(NO_NETWORK, tmp_path / "guard.so")
     env = {"LD_PRELOAD": str(guard), "HOME": str(home)}
