@@ -3,11 +3,12 @@
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 use std::{array, thread};
 
 use origami_link::{Access, Device, Inbox, Outbox, POLL, Stream, Worker, lock};
-use origami_robot::{Cameras, Description, Frame, Groups, Robot, SourceError, State, Time};
+use origami_robot::{Cameras, Description, DeviceFault, Frame, Groups};
+use origami_robot::{Robot, SourceError, State, Time};
 
 use crate::client::{self, Client};
 use crate::discovery::{Port, bind, control_address};
@@ -19,6 +20,8 @@ use crate::{Error, Wanted};
 
 /// The rate at which the vendor's samples command a hand.
 const CONTROL_RATE_HZ: f64 = 100.0;
+/// After a silence this long the hand may have missed so many commands that the next is a jump.
+const SILENCE: Duration = Duration::from_millis(250);
 
 /// One of North's hands by itself, with the limits of its URDF.
 pub fn describe(side: Side) -> Description {
@@ -49,6 +52,9 @@ struct Sending {
     outbox: Outbox,
     requests: Arc<Requests>,
     keeper: Worker,
+    is_engaged: bool,
+    /// Whether the hand fell silent while it was engaged. Nothing is sent until a reset and a go.
+    was_silent: bool,
 }
 
 impl Hand {
@@ -149,7 +155,7 @@ impl Sending {
             thread::park_timeout(POLL / 2);
             keeper.step();
         })?;
-        Ok(Self { outbox, requests, keeper })
+        Ok(Self { outbox, requests, keeper, is_engaged: false, was_silent: false })
     }
 }
 
@@ -164,13 +170,26 @@ impl Robot for Hand {
 
     fn read(&mut self, now: Time, state: &mut State) {
         self.inbox.read(now, state);
+        let Some(sending) = &mut self.sending else { return };
+        let group = self.side.group();
+        if state.health.group_ages[group as usize] > SILENCE {
+            if sending.is_engaged {
+                sending.was_silent = true;
+                sending.outbox.engage(Groups::NONE);
+            }
+        } else if sending.was_silent {
+            let meaning = "the hand was silent and may have missed commands";
+            state.health.fault.get_or_insert(DeviceFault { group: Some(group), code: 0, meaning });
+        }
     }
 
     fn engage(&mut self, groups: Groups) {
-        let Some(Sending { outbox, requests, keeper }) = &mut self.sending else { return };
-        let is_engaged = groups.contains(self.side.group());
-        outbox.engage(if is_engaged { groups } else { Groups::NONE });
-        requests.start.store(is_engaged, Ordering::Release);
+        let Some(Sending { outbox, requests, keeper, is_engaged, .. }) = &mut self.sending else {
+            return;
+        };
+        *is_engaged = groups.contains(self.side.group());
+        outbox.engage(if *is_engaged { groups } else { Groups::NONE });
+        requests.start.store(*is_engaged, Ordering::Release);
         keeper.wake();
     }
 
@@ -181,7 +200,8 @@ impl Robot for Hand {
     }
 
     fn reset(&mut self) {
-        if let Some(Sending { requests, keeper, .. }) = &self.sending {
+        if let Some(Sending { requests, keeper, was_silent, .. }) = &mut self.sending {
+            *was_silent = false;
             requests.reset.store(true, Ordering::Release);
             keeper.wake();
         }
