@@ -294,6 +294,7 @@ impl Controller {
         self.player.start_from(&state.joints);
         if self.rules.is_hardware {
             self.player.approach(true);
+            self.player.let_motors_wake();
         }
         let has_reached_start = !self.rules.is_hardware;
         self.episode = Some(Episode { has_reached_start, has_eased: false });

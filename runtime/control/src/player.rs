@@ -17,6 +17,8 @@ const AT_LIMIT: f64 = 0.01;
 const REST_TICKS: usize = 3;
 /// Joints approach a pose together, but none at less than this share of the approach speed.
 const SLOWEST_SHARE: f64 = 0.1;
+/// A Wave hand takes about 70 ms.
+const WAKING_SECONDS: f64 = 0.25;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Player {
@@ -24,6 +26,9 @@ pub struct Player {
     trajectory: Trajectory,
     axes: Vec<Axis>,
     phase: Phase,
+    /// How many ticks hardware gets to enable its motors, and how many of them are left.
+    waking_ticks: u32,
+    ticks_until_awake: u32,
     period: f64,
     approach_speed: f64,
     /// Where the chunk was left, for a source that turns out to have no other.
@@ -73,6 +78,8 @@ impl Player {
             axes: axes.collect(),
             trajectory: Trajectory::new(config, limits),
             phase: Phase::Holding { ticks_at_rest: REST_TICKS },
+            waking_ticks: (WAKING_SECONDS / period).ceil() as u32,
+            ticks_until_awake: 0,
             period,
             approach_speed: robot.thresholds.approach_speed,
             left_at: None,
@@ -109,6 +116,11 @@ impl Player {
         self.phase = Phase::Waiting;
     }
 
+    /// Delays an approach from rest, since a device drops commands while it enables its motors.
+    pub fn let_motors_wake(&mut self) {
+        self.ticks_until_awake = self.waking_ticks;
+    }
+
     /// Glides into the range in which the source may work, and to the start pose if `to_start`. If
     /// the source is spent, it glides to where its last chunk was left.
     pub fn approach(&mut self, to_start: bool) {
@@ -134,6 +146,7 @@ impl Player {
             self.left_at = self.scheduler.step(now).or(Some(self.scheduler.last_step()));
         }
         self.scheduler.abandon();
+        self.ticks_until_awake = 0;
         if !matches!(self.phase, Phase::Holding { .. } | Phase::Easing) {
             self.phase = Phase::Holding { ticks_at_rest: 0 };
         }
@@ -194,6 +207,7 @@ impl Player {
                 return Some(Milestone::Finished);
             }
             (Phase::Waiting | Phase::Holding { .. }, _) => self.brake(),
+            (Phase::Approaching, _) if self.ticks_until_awake > 0 => self.ticks_until_awake -= 1,
             (Phase::Easing | Phase::Approaching, _) => return self.glide(now),
         }
         None
