@@ -164,7 +164,8 @@ fn a_playback_is_approached_slowly_and_can_be_slowed() {
     let commands = column(&tap.episodes[0].commands, JOINTS, 0);
     assert!((0.24..=0.25).contains(&top_speed(&commands[..120])));
     assert!((0.149..0.151).contains(&top_speed(&commands[260..340])));
-    assert!(summary.outcome == Outcome::Success && (6.0..6.5).contains(&summary.time.seconds()));
+    assert_eq!(top_speed(&commands[..15]), 0.0, "it moved before the motors were enabled");
+    assert!(summary.outcome == Outcome::Success && (6.25..6.75).contains(&summary.time.seconds()));
 }
 
 #[test]
