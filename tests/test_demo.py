@@ -6,6 +6,7 @@ from support.product import origami, origami_json
 def test_the_demo_installs_its_runtime_once_and_presses_the_creases(tmp_path):
     env = {"ORT_DYLIB_PATH": None, "XDG_CACHE_HOME": tmp_path}
     first, second = (origami("demo", "--virtual-time", env=env) for _ in range(2))
+    assert first.returncode == 0, first.stderr
     (library,) = (tmp_path / "origami").iterdir()
     assert f"installing it from its wheel as {library}" in first.stderr
     assert "installing" not in second.stderr

@@ -29,8 +29,9 @@ pub fn install_runtime(path: &Path) -> Result<(), InstallError> {
     let (requirement, wheel) = (scratch.path().join("wheel.txt"), scratch.path().join("wheel"));
     fs::write(&requirement, REQUIREMENT).map_err(failed)?;
 
-    let pip = Command::new("python3")
-        .args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-input"])
+    // Not `python3 -m pip`: an active environment made by uv has no pip, and hides those that do.
+    let pip = Command::new("pip3")
+        .args(["install", "--quiet", "--disable-pip-version-check", "--no-input"])
         .args(["--no-deps", "--no-compile", "--only-binary=:all:", "--python-version=3.12"])
         .arg(format!("--platform=manylinux_2_28_{ARCH}"))
         .args(["--requirement".as_ref(), requirement.as_os_str()])
@@ -38,7 +39,7 @@ pub fn install_runtime(path: &Path) -> Result<(), InstallError> {
         .current_dir(scratch.path())
         .stdin(Stdio::null())
         .output()
-        .map_err(|error| InstallError::Pip(format!("python3: {error}")))?;
+        .map_err(|error| InstallError::Pip(format!("pip3: {error}")))?;
     if !pip.status.success() {
         return Err(InstallError::Pip(String::from_utf8_lossy(&pip.stderr).trim().into()));
     }
