@@ -1,0 +1,1 @@
+//! The procedures that fit a robot's calibration.

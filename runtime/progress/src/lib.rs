@@ -1,0 +1,1 @@
+//! Scores a task's progress while a policy runs, and notices stalls.
