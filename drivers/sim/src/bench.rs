@@ -20,6 +20,9 @@ const TOLERANCE: f64 = 0.012;
 /// How long both hands must press without a break.
 const DWELL: Duration = Duration::from_millis(250);
 
+/// On the look-alike bench, the stage that shows the same picture as the one before it.
+const HIDDEN_STAGE: usize = 3;
+
 /// The number of creases done, for any thread to read.
 #[derive(Clone, Debug, Default)]
 pub struct Progress(Arc<AtomicUsize>);
@@ -35,13 +38,21 @@ impl Progress {
 pub struct Bench {
     pub sheet: Sheet,
     pub progress: Progress,
+    pub has_look_alike: bool,
     held: Duration,
     outcome: Option<Outcome>,
 }
 
 impl Bench {
     pub fn new(sheet: Sheet) -> Self {
-        Self { sheet, progress: Progress::default(), held: Duration::ZERO, outcome: None }
+        let progress = Progress::default();
+        Self { sheet, progress, has_look_alike: false, held: Duration::ZERO, outcome: None }
+    }
+
+    /// The creases that the cameras show as done.
+    pub fn creases_shown(&self) -> usize {
+        let done = self.progress.creases_done();
+        done - usize::from(self.has_look_alike && done == HIDDEN_STAGE)
     }
 
     pub fn outcome(&self) -> Option<Outcome> {
@@ -105,6 +116,16 @@ mod tests {
         assert_eq!(press(bench, 0, 0.0119, [6.1, 13.9], 249), 0, "a break restarts the count");
         assert_eq!(press(bench, 0, 0.0119, [6.1, 13.9], 1), 1);
         assert_eq!(bench.outcome(), None);
+    }
+
+    #[test]
+    fn the_look_alike_bench_hides_only_that_the_third_crease_is_done() {
+        let bench = &mut Bench { has_look_alike: true, ..Bench::new(Sheet::from_seed(1)) };
+        let shown = [0, 1, 2, 3, 4, 5].map(|crease| {
+            assert_eq!(press(bench, crease, 0.0, [10.0, 10.0], 250), crease + 1);
+            bench.creases_shown()
+        });
+        assert_eq!(shown, [1, 2, 2, 4, 5, 6]);
     }
 
     #[test]

@@ -30,6 +30,14 @@ impl Simulator {
         Self::with_sheet(Sheet::from_seed(seed), seed)
     }
 
+    /// The same bench, but nothing shows when the third crease is done: it keeps its colour and its
+    /// lights until the fourth is done too. Only the past tells these two stages apart.
+    pub fn with_look_alike_bench(seed: u64) -> Self {
+        let mut simulator = Self::with_bench(seed);
+        simulator.bench.iter_mut().for_each(|bench| bench.has_look_alike = true);
+        simulator
+    }
+
     /// North at rest at `pose`, with nothing to touch and no task to finish.
     ///
     /// # Panics
@@ -79,7 +87,7 @@ impl Simulator {
     }
 
     fn scene(&self) -> Scene {
-        let sheet = self.bench.as_ref().map(|it| (it.sheet.pose, it.progress.creases_done()));
+        let sheet = self.bench.as_ref().map(|it| (it.sheet.pose, it.creases_shown()));
         Scene { hands: self.hands(), sheet }
     }
 }
