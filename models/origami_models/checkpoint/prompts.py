@@ -75,6 +75,11 @@ def build_table(tokenizer: Path, tasks: list[str], with_state: bool, labelled: b
             raise InputError("a prompt is empty")
         if labelled:
             good, bad = (head(f"{task}\nAdvantage: {label}") for label in ("positive", "negative"))
+            if good == bad:
+                raise InputError(
+                    f"{tokenizer} gives `positive` and `negative` the same tokens, so a policy "
+                    "could not read its advantage label: add both words, each after a space"
+                )
             prompts.append(Prompt(task, good, tail, bad, head(task)))
         else:
             prompts.append(Prompt(task, head(task), tail))

@@ -82,6 +82,11 @@ def make_plan(config: Config, source: Path) -> Plan:
         log.warning("%s", problem)
     base = locate(Path(config.base)) if config.base else None
     policy = _defaults(seasons, base) | config.policy
+    if config.network:
+        # No tensor shows it, so without this the export would read the tower as having 16.
+        heads = config.network.vision.heads
+        if policy.setdefault("vision_heads", heads) != heads:
+            raise InputError(f"{source}: `policy.vision_heads` is not [network]'s {heads}")
     with reading(source):
         settings = Settings.model_validate(policy)
     _check_against_data(settings, seasons)
