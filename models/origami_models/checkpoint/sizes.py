@@ -28,7 +28,7 @@ def read_config(weights: Weights, settings: Settings) -> NetworkConfig:
     gated = any(f"gate_out_proj.{part}" in weights for part in ("weight", "bias"))
     has_joint_token = "joints_proj.weight" in weights
     config = NetworkConfig(
-        vision=_vision(weights, settings.vision_heads),
+        vision=read_vision(weights, settings.vision_heads),
         prefix=_stack(weights, "prefix", head_size),
         expert=_stack(weights, "expert", head_size),
         layers=layers,
@@ -53,7 +53,7 @@ def read_config(weights: Weights, settings: Settings) -> NetworkConfig:
     return settings.extend(config)
 
 
-def _vision(weights: Weights, heads: int) -> VisionConfig:
+def read_vision(weights: Weights, heads: int) -> VisionConfig:
     width = _commonest(weights.sizes(r"vision.*_proj.weight", 0))
     if width % heads:
         raise InputError(f"`vision_heads` is {heads}, which does not divide the width of {width}")

@@ -64,7 +64,7 @@ class MicroBatches(Dataset[MicroBatch]):
         for start in range(0, draws.segments * length, length):
             chosen = [it for sequence in sequences for it in sequence[start : start + length]]
             parts.append(
-                _stack([self._samples.prepare(it, self._label(it, random)) for it in chosen])
+                stack([self._samples.prepare(it, self._label(it, random)) for it in chosen])
             )
         return MicroBatch(int(random.integers(2**63)), length, parts)
 
@@ -91,7 +91,7 @@ class MicroBatches(Dataset[MicroBatch]):
         return "positive" if sample.is_positive else "negative"
 
 
-def _stack(samples: list[Arrays]) -> dict[str, Tensor]:
+def stack(samples: list[Arrays]) -> dict[str, Tensor]:
     """Pads the prompts. A mask that hides nothing is left out, which makes attention faster."""
     lengths = np.array([len(sample["tokens"]) for sample in samples])
     present = np.arange(lengths.max()) < lengths[:, None]

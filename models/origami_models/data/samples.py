@@ -50,7 +50,7 @@ class Samples:
                 self._episodes.append((episode, usable, good))
         if negative:
             self.omissions.append(
-                f"{negative} samples of failures are left out; [policy.advantage] would use them"
+                f"{negative} negative samples are left out; [policy.advantage] would use them"
             )
         self._starts = np.cumsum([0, *(len(usable) for _, usable, _ in self._episodes)])
 

@@ -42,6 +42,11 @@ class Episode:
     def frames(self) -> int:
         return len(self.columns[ACTION])
 
+    @property
+    def succeeded(self) -> bool:
+        """A demonstration has no recorded outcome."""
+        return self.outcome in (None, "success")
+
     def task(self, frame: int) -> str:
         return self.tasks[int(self.columns["task_index"][frame, 0])]
 
@@ -51,7 +56,7 @@ class Episode:
             return self.columns["advantage"][self.looks, 0] > 0
         if self.labels is not None:
             return np.ones(len(self.looks), bool)
-        good = np.full(len(self.looks), self.outcome in (None, "success"))
+        good = np.full(len(self.looks), self.succeeded)
         if "intervention" in self.columns:
             taken_over = self.columns["intervention"][:, 0] > 0
             so_far = np.cumsum(taken_over)
@@ -83,8 +88,16 @@ class Seasons:
         with _refusals():
             return self._collection.statistics(json.dumps(recipe))
 
+    def signals(self) -> list[str]:
+        """The parts of a state that every season has."""
+        features = [season["features"] for season in self._seasons]
+        return [part for part, column in SIGNALS.items() if all(column in it for it in features)]
+
+    def has_teacher(self, name: str) -> bool:
+        return bool(self._seasons[self.names.index(name)]["labels"])
+
     def episodes(self, names: Sequence[str], state: Sequence[str], steps: int) -> list[Episode]:
-        """Reads the tables of these seasons, for chunks of `steps` steps."""
+        """Reads the tables of these seasons, for chunks of `steps` steps; with 0, no teacher's."""
         columns = [ACTION, *dict.fromkeys(SIGNALS[part] for part in ["joints", *state])]
         with _refusals():
             return [it for name in names for it in self._read(name, columns, steps)]
@@ -104,7 +117,7 @@ class Seasons:
             raise InputError(f"season `{name}` does not say what task {min(unknown):.0f} is")
         fresh = columns.get("fresh_frames", np.ones((ends[-1], 1)))[:, 0] > 0
         labels = None
-        if season["labels"]:
+        if season["labels"] and steps:
             width = columns[ACTION].shape[1]
             stored = self._collection.read_labels(index, steps * width)
             labels = np.frombuffer(stored, np.float32).reshape(-1, steps, width)

@@ -17,7 +17,13 @@ _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _Share = Annotated[float, Field(ge=0, lt=1)]
 
-_PATHS = (("output",), ("data", "root"), ("data", "statistics"), ("policy", "tokenizer"))
+_PATHS = (
+    ("output",),
+    ("data", "root"),
+    ("data", "statistics"),
+    ("data", "labels"),
+    ("policy", "tokenizer"),
+)
 # These may change when a run is resumed, since the weights do not depend on them.
 _FREE: dict[str, Any] = {
     "base": True,
@@ -35,6 +41,7 @@ class Data(Table):
     hold_out: NonNegativeInt | None = None
     floors: dict[Literal["joints", "tactile", "torque", "actions"], _Positive] = {}
     statistics: Path | None = None
+    labels: Path | None = None
 
 
 class Senses(Table):

@@ -17,6 +17,7 @@ from ..checkpoint.hub import default_tokenizer, locate
 from ..checkpoint.openpi import read_norm_stats
 from ..checkpoint.prompts import build_table
 from ..checkpoint.spec import digits_in_prompt, resolve
+from ..data.labels import Labels
 from ..data.samples import Samples
 from ..data.seasons import ACTION, SIGNALS, Seasons
 from ..errors import InputError
@@ -45,10 +46,12 @@ class Plan:
     held_out: list[str]
     # The actions of each group of joints.
     groups: dict[str, list[int]]
+    labels: Labels | None
 
     def digest(self) -> str:
-        """Changes with the policy's settings, and with the data's values or extent."""
+        """Changes with the policy's settings, and with the data's values, extent or labels."""
         facts = [self.spec, self.statistics, str(len(self.training))]
+        facts += [self.labels.digest] if self.labels else []
         return hashlib.sha256("".join(facts).encode()).hexdigest()
 
 
@@ -80,6 +83,7 @@ def make_plan(config: Config, source: Path) -> Plan:
     seasons = Seasons(config.data.root, config.data.exclude)
     for problem in seasons.problems:
         log.warning("%s", problem)
+    labels = Labels(config.data.labels) if config.data.labels else None
     base = locate(Path(config.base)) if config.base else None
     policy = _defaults(seasons, base) | config.policy
     if config.network:
@@ -115,7 +119,7 @@ def make_plan(config: Config, source: Path) -> Plan:
 
     def samples(names: list[str], keep_negative: bool) -> Samples:
         episodes = seasons.episodes(names, settings.state, settings.horizons[-1])
-        found = Samples(episodes, spec, keep_negative)
+        found = Samples([*map(labels.apply, episodes)] if labels else episodes, spec, keep_negative)
         for omission in found.omissions:
             log.warning("%s", omission)
         return found
@@ -143,6 +147,7 @@ def make_plan(config: Config, source: Path) -> Plan:
         evaluation,
         names,
         groups,
+        labels,
     )
 
 

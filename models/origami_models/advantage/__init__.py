@@ -1,0 +1,1 @@
+"""Advantage labels by RECAP and STEAM, and checks of a policy that was trained on them."""
