@@ -1,7 +1,7 @@
 //! The built-in policy: a small π0.5 that presses the simulator's creases.
 //!
 //! `scripts/train-demo` makes the bundle, from the demonstrations of this crate's `demonstrate`
-//! example. The `evaluate` example measures it.
+//! example. `origami eval` measures it.
 
 use std::path::Path;
 use std::{fs, io};

@@ -7,6 +7,7 @@ mod ctl;
 mod display;
 mod doctor;
 mod drive;
+mod eval;
 mod infer;
 mod inspect;
 mod install;
@@ -54,6 +55,8 @@ enum Command {
     Run(run::Run),
     /// Send recorded 30 Hz actions through the spline and the limiter
     Play(play::Play),
+    /// Measure how often policies succeed, and compare them
+    Eval(eval::Eval),
     /// Operate a run: status, go, pause, resume, reset, mark, stop
     Ctl(ctl::Ctl),
     /// Reproduce a recording's commands bit for bit, or try another policy on it
@@ -92,6 +95,7 @@ fn main() -> ExitCode {
         Command::Demo(demo) => demo.execute(),
         Command::Run(run) => run.execute(),
         Command::Play(play) => play.execute(),
+        Command::Eval(eval) => eval.execute(),
         Command::Ctl(ctl) => ctl.execute(),
         Command::Replay(replay) => replay.execute(),
         Command::Report(draw) => draw.execute(),

@@ -3,6 +3,7 @@
 use clap::Args;
 use origami_policy::{Bundle, Policy};
 use origami_setup::EngineChoice;
+use serde_json::{Value, json};
 
 use crate::report::Failure;
 
@@ -26,6 +27,17 @@ impl ModelOptions {
     pub fn open(&self, bundle: &Bundle) -> Result<Policy, Failure> {
         let note = |text: &str| eprintln!("{text}");
         let mut policy = origami_setup::open_policy(bundle, self.engine, self.seed, note)?;
+        self.adjust(&mut policy)?;
+        eprintln!("engine: {}", policy.engine_name());
+        Ok(policy)
+    }
+
+    /// What a result depends on, beside the bundle.
+    pub fn facts(&self) -> Value {
+        json!({ "seed": self.seed, "prompt": self.prompt, "set": self.settings })
+    }
+
+    fn adjust(&self, policy: &mut Policy) -> Result<(), Failure> {
         if let Some(prompt) = &self.prompt {
             policy.set_prompt(prompt).map_err(Failure::refused)?;
         }
@@ -34,9 +46,7 @@ impl ModelOptions {
             .iter()
             .try_for_each(|setting| tuning.set(setting))
             .map_err(Failure::refused)?;
-        policy.set_tuning(tuning).map_err(Failure::refused)?;
-        eprintln!("engine: {}", policy.engine_name());
-        Ok(policy)
+        policy.set_tuning(tuning).map_err(Failure::refused)
     }
 
     /// Opens a policy whose engine has reproduced the bundle's reference.

@@ -1,0 +1,101 @@
+//! A campaign's options, and what simulated and attended ones share.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use clap::{Args, value_parser};
+use origami_eval::trials::{Contender, Ledger, Schedule, Turn};
+use origami_sim::CREASES;
+use serde_json::{Value, json};
+
+use super::field::Field;
+use super::scores::summarise;
+use super::simulated::Simulated;
+use crate::model::ModelOptions;
+use crate::report::{Failure, Report};
+use crate::robot::RobotChoice;
+
+#[derive(Args)]
+#[command(mut_arg("seed", |seed| seed.help("The first start state; the others follow it")))]
+pub struct Campaign {
+    /// Folders written by scripts/export-engine [default: the built-in policy]
+    #[arg(value_name = "BUNDLE")]
+    bundles: Vec<PathBuf>,
+    /// The simulated North
+    #[arg(long, value_name = "sim|FILE.toml", default_value = "sim")]
+    robot: RobotChoice,
+    /// Start states. Every policy has one trial from each
+    #[arg(long, value_name = "N", default_value_t = 200, value_parser = value_parser!(u64).range(1..))]
+    episodes: u64,
+    /// Keep the trials in this folder. The same command then resumes, and can add episodes
+    #[arg(short, long, value_name = "FOLDER")]
+    output: Option<PathBuf>,
+    /// A trial's time limit [default: 30]
+    #[arg(long, value_name = "N", value_parser = super::positive)]
+    seconds: Option<f64>,
+    /// Commands in a second [default: the robot's]
+    #[arg(long, value_name = "HZ", value_parser = super::positive)]
+    rate: Option<f64>,
+    #[command(flatten)]
+    model: ModelOptions,
+    #[command(flatten)]
+    simulated: Simulated,
+}
+
+impl Campaign {
+    pub fn execute(self) -> Result<Report, Failure> {
+        let robot = self.robot.description()?;
+        if !matches!(self.robot, RobotChoice::Sim) {
+            return Err(Failure::refused("trials need `--robot sim`"));
+        }
+        let policies = (self.bundles.len() + usize::from(self.simulated.teacher)).max(1);
+        let schedule = Schedule { policies, first_start: self.model.seed, starts: self.episodes };
+        if schedule.trials() > Schedule::MAX_TRIALS {
+            let most = Schedule::MAX_TRIALS;
+            return Err(Failure::refused(format!("a campaign has at most {most} trials")));
+        }
+        let field = Field::open(&self.bundles, self.simulated.teacher, &self.model, &robot)?;
+        let contenders = &field.contenders[..];
+
+        let bench = self.simulated.bench(self.seconds, self.rate);
+        let conditions = self.conditions(contenders, json!(bench));
+        let resume = |folder| Ledger::resume(folder, "sim", CREASES, conditions.clone());
+        let mut ledger = self.output.as_deref().map(resume).transpose()?;
+        let turns = remaining(schedule, ledger.as_ref());
+        let mut unkept = Vec::new();
+        let ran = self.simulated.run(&bench, contenders, &turns, |finished| match &mut ledger {
+            Some(ledger) => ledger.add(finished),
+            None => Ok(unkept.push(finished.trial)),
+        });
+
+        let trials = ledger.as_ref().map_or(&unkept, |ledger| &ledger.trials);
+        let ran = if trials.is_empty() { Ok(ran?) } else { ran };
+        let mut report = summarise(trials, contenders, schedule, CREASES);
+        report.json["conditions"] = conditions;
+        if let Some(ledger) = &ledger {
+            let table = ledger.export()?.display().to_string();
+            report.line("trials", &table);
+            report.json["table"] = table.into();
+        }
+        report.failure = ran.err().or(report.failure);
+        Ok(report)
+    }
+
+    /// All that a trial's result depends on.
+    fn conditions(&self, contenders: &[Contender], trials: Value) -> Value {
+        json!({
+            "runtime": env!("CARGO_PKG_VERSION"),
+            "policies": contenders.iter().map(Contender::facts).collect::<Value>(),
+            "model": self.model.facts(),
+            "trials": trials,
+        })
+    }
+}
+
+fn remaining(schedule: Schedule, ledger: Option<&Ledger>) -> Vec<Turn> {
+    let done: HashSet<_> = ledger.iter().flat_map(|it| &it.trials).map(|it| it.number).collect();
+    if !done.is_empty() {
+        eprintln!("resuming: {} trials are done", done.len());
+    }
+    schedule.turns().filter(|turn| !done.contains(&turn.number)).collect()
+}

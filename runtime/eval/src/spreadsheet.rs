@@ -1,0 +1,15 @@
+//! Tables for spreadsheets.
+
+/// A spreadsheet takes a cell that starts with one of these for a formula.
+const FORMULA: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
+
+/// A CSV file whose cells stay text when a spreadsheet opens it. No cell may be a negative number.
+pub fn to_csv(head: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Vec<u8> {
+    // Without the mark, Excel does not read it as UTF-8.
+    let mut writer = csv::Writer::from_writer(Vec::from("\u{feff}"));
+    let guard = |cell: String| if cell.starts_with(FORMULA) { format!("'{cell}") } else { cell };
+    for row in [head.iter().map(|&name| name.into()).collect()].into_iter().chain(rows) {
+        writer.write_record(row.into_iter().map(guard)).expect("rows are as long as the head");
+    }
+    writer.into_inner().expect("memory takes anything")
+}

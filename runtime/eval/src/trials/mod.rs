@@ -1,0 +1,22 @@
+//! Campaigns of trials: every policy from every start state, in turns.
+//!
+//! A [`Schedule`] says which trials there are, a [`Ledger`] keeps those that are done, and a
+//! [`Score`] sums one policy's up.
+
+mod bench;
+mod contender;
+mod ledger;
+mod parallel;
+mod schedule;
+mod score;
+mod smoothness;
+mod trial;
+
+pub use bench::{Bench, Sense};
+pub use contender::{Contender, Loaded};
+pub use ledger::Ledger;
+pub use parallel::run_parallel;
+pub use schedule::{Schedule, Turn};
+pub use score::{Replans, Score};
+pub use smoothness::Smoothness;
+pub use trial::{Finished, Trial};
