@@ -176,7 +176,7 @@ def test_a_stopped_run_resumes_to_the_same_labels(planted, label, tmp_path, monk
         (["steam", "--bins=6"], "--bins must be even and divide 64"),
         (["steam", "--rollout-share=30"], "--rollout-share"),
         (["steam", "--cameras=side"], "no camera ['side']"),
-        (["steam", "--state=torque"], "joint_torque"),
+        (["steam", "--state=none,joints"], "stands alone"),
         (["steam", "--batch=6", "--micro-batch=4"], "must divide"),
         (["steam", "--freeze-vision"], "needs --vision"),
     ],

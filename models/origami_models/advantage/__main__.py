@@ -59,7 +59,9 @@ def _describe_labels(report: dict[str, Any]) -> str:
             "error on {episodes} held-out episodes: {error:.3f}, "
             "against {guess:.3f} for a constant".format(**held_out)
         )
-    return "\n".join([*lines, f"wrote {report['labels']}"])
+    return "\n".join(
+        lines + [f"wrote {report[it]}" for it in ("labels", "monitor") if it in report]
+    )
 
 
 def _options(arguments: argparse.Namespace) -> Any:

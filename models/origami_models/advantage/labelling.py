@@ -19,6 +19,7 @@ from ..training.world import World
 from .corpus import Take, read_takes
 from .fit import Fit
 from .method import Floats, Method
+from .monitor import export_monitor
 from .network import SMALL_VISION, Ensemble, Sizes, read_tower
 from .options import RecapOptions, SteamOptions
 from .recap import Recap
@@ -83,6 +84,9 @@ def label(root: Path, output: Path, options: Options) -> dict[str, Any]:
         accuracy = fit.accuracy(held_out) if held_out else None
         scores = np.concatenate(fit.scores([take.episode for take in takes]))
         report = _write(method, takes, scores, output)
+        if isinstance(options, SteamOptions):
+            report["monitor"] = str(folder := output / "monitor")
+            export_monitor(network.cpu(), views, lessons[0], options.max_offset, folder)
     if accuracy and accuracy.error >= accuracy.guess:
         log.warning("on held-out episodes the network is no better than a constant: raise --steps")
     checked = accuracy and {"episodes": len(held_out)} | accuracy._asdict()

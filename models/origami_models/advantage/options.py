@@ -17,7 +17,7 @@ class Labelling(Table):
     rollouts: list[str] = Field([], description="seasons that a policy drove")
     exclude: list[str] = Field([], description="seasons to leave out")
     cameras: list[str] = Field([], description="those to look at (all)")
-    state: list[Literal["joints", "tactile", "torque", "none"]] = Field(
+    state: list[Literal["joints", "tactile", "none"]] = Field(
         [], description="what is read beside pictures (joints, and tactile if it was recorded)"
     )
     rollout_share: _Share = Field(0.3, description="of the rollouts' frames, the positive ones")

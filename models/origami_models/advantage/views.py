@@ -58,7 +58,7 @@ def describe(
         FULL_SIZE,
         vision=vision,
         action_width=len(names),
-        joint_token=widths["joints"] + widths.get("torque", 0) if state else 0,
+        joint_token=widths["joints"] if state else 0,
         touch=TouchConfig(fingertips, frames=1) if fingertips else None,
     )
     prompts = [Prompt(task, [number], []) for number, task in enumerate(tasks)]
@@ -71,6 +71,8 @@ class Views(Samples):
 
     def __init__(self, spec: str, cache_bytes: int) -> None:
         super().__init__([], spec, keep_negative=True)
+        self.spec = spec
+        # No action is read.
         self._steps = 0
         self._cache: dict[tuple[str, int], Arrays] = {}
         self._room = cache_bytes

@@ -1,6 +1,5 @@
 """The export from start to finish: calibrate, store, describe, then check through the runtime."""
 
-import hashlib
 import json
 import logging
 import math
@@ -23,7 +22,7 @@ from .fold import fold
 from .graphs import build_graphs
 from .profiles import shape_profiles
 from .quantize import Scales, calibrate
-from .staging import MANIFEST, staged
+from .staging import MANIFEST, digests, staged
 from .store import Precision, store
 
 log = logging.getLogger(__name__)
@@ -173,7 +172,7 @@ def _manifest(
             "head_size": config.head_size,
             "gated": config.gated,
         },
-        "files": {file.name: _sha256(file) for file in sorted(folder.iterdir())},
+        "files": digests(folder),
     }
 
 
@@ -202,8 +201,3 @@ def _check(
             hint = "\nA lower --layer-tolerance keeps more layers at 16 bits." if quantized else ""
             raise CheckError(f"against {name}, in {precision}: {error}{hint}") from error
     return checks
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -4,7 +4,7 @@ Every fold is exact, and none touches a large matrix, so a bf16 checkpoint is no
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -35,16 +35,21 @@ class Folded(NamedTuple):
     source: str | None = None
 
 
+class Reader(Protocol):
+    def read(self, name: str, /) -> Tensor: ...
+
+
 def fold(checkpoint: Checkpoint, vocabulary: list[int], positions: int) -> Iterator[Folded]:
     rotation = checkpoint.network.rotation(torch.arange(positions))
     yield Folded("rope.cos", rotation.cos)
     yield Folded("rope.sin", rotation.sin)
-    yield from _vision(checkpoint.weights, checkpoint.network.config.vision.layers)
+    yield from fold_tower(checkpoint.weights, checkpoint.network.config.vision.layers)
+    yield from _copy(checkpoint.weights, "projector", "vision.projector")
     yield from _prefix(checkpoint, vocabulary)
     yield from _expert(checkpoint)
 
 
-def _vision(weights: Weights, layers: int) -> Iterator[Folded]:
+def fold_tower(weights: Reader, layers: int) -> Iterator[Folded]:
     read = weights.read
     # A patch is then one row of an ordinary product, in the order that its pixels arrive.
     kernel = read("vision.patch_embedding.weight").permute(0, 2, 3, 1).flatten(1)
@@ -66,7 +71,6 @@ def _vision(weights: Weights, layers: int) -> Iterator[Folded]:
         yield from _copy(weights, f"{theirs}.mlp.fc1", f"{ours}.up", is_large=True)
         yield from _copy(weights, f"{theirs}.mlp.fc2", f"{ours}.down", is_large=True)
     yield from _copy(weights, "vision.post_layernorm", "vision.norm")
-    yield from _copy(weights, "projector", "vision.projector")
 
 
 def _prefix(checkpoint: Checkpoint, vocabulary: list[int]) -> Iterator[Folded]:
@@ -154,10 +158,10 @@ def _gemma_matrices(weights: Weights, theirs: str, ours: str, kinds: list[str]) 
         yield _large(weights, f"{theirs}.{_GEMMA_MATRICES[kind]}", f"{ours}.{kind}")
 
 
-def _large(weights: Weights, theirs: str, ours: str) -> Folded:
+def _large(weights: Reader, theirs: str, ours: str) -> Folded:
     return Folded(f"{ours}.weight", weights.read(f"{theirs}.weight"), theirs)
 
 
-def _copy(weights: Weights, theirs: str, ours: str, is_large: bool = False) -> Iterator[Folded]:
+def _copy(weights: Reader, theirs: str, ours: str, is_large: bool = False) -> Iterator[Folded]:
     yield Folded(f"{ours}.weight", weights.read(f"{theirs}.weight"), theirs if is_large else None)
     yield Folded(f"{ours}.bias", weights.read(f"{theirs}.bias"))

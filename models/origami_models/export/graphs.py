@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import onnx
 import torch
 
-from ..network import NetworkConfig
+from ..network import NetworkConfig, VisionConfig
 from .builder import Builder
 from .expert_graph import expert_graph
 from .store import Stored
@@ -22,8 +22,8 @@ def build_graphs(
     return {name: builder.model() for name, builder in builders.items()}
 
 
-def _vision(g: Builder, config: NetworkConfig, pictures: int) -> None:
-    vision = config.vision
+def tower(g: Builder, pixels: str, vision: VisionConfig, pictures: int, root: str) -> str:
+    """[pictures * tokens, width], from the tensors whose names start with `root`."""
     side, patch, tokens = vision.image_size, vision.patch, vision.tokens
     head_size = vision.width // vision.heads
 
@@ -31,12 +31,11 @@ def _vision(g: Builder, config: NetworkConfig, pictures: int) -> None:
         split = g.reshape(g.linear(x, name), pictures, tokens, vision.heads, head_size)
         return g.op("Transpose", split, perm=order)
 
-    pixels = g.input("pixels", [pictures, side, side, 3])
     tiles = g.reshape(pixels, -1, patch, side // patch, patch * 3)
     patches = g.reshape(g.op("Transpose", tiles, perm=[0, 2, 1, 3]), -1, patch * patch * 3)
-    x = g.reshape(g.linear(patches, "vision.patch"), pictures, tokens, vision.width)
-    x = g.reshape(g.op("Add", x, g.weight("vision.position")), -1, vision.width)
-    for layer in (f"vision.{index}" for index in range(vision.layers)):
+    x = g.reshape(g.linear(patches, f"{root}.patch"), pictures, tokens, vision.width)
+    x = g.reshape(g.op("Add", x, g.weight(f"{root}.position")), -1, vision.width)
+    for layer in (f"{root}.{index}" for index in range(vision.layers)):
         normed = layer_norm(g, x, f"{layer}.norm1")
         queries = heads(normed, f"{layer}.q", [0, 2, 1, 3])
         keys = g.narrow(heads(normed, f"{layer}.k", [0, 2, 3, 1]))
@@ -45,8 +44,14 @@ def _vision(g: Builder, config: NetworkConfig, pictures: int) -> None:
         x = g.op("Add", x, g.linear(g.reshape(attended, -1, vision.width), f"{layer}.out"))
         hidden = gelu(g, g.linear(layer_norm(g, x, f"{layer}.norm2"), f"{layer}.up"))
         x = g.op("Add", x, g.linear(hidden, f"{layer}.down"))
-    projected = g.linear(layer_norm(g, x, "vision.norm"), "vision.projector")
-    g.output("pictures", projected, [pictures * tokens, config.prefix.width])
+    return layer_norm(g, x, f"{root}.norm")
+
+
+def _vision(g: Builder, config: NetworkConfig, pictures: int) -> None:
+    vision = config.vision
+    pixels = g.input("pixels", [pictures, vision.image_size, vision.image_size, 3])
+    projected = g.linear(tower(g, pixels, vision, pictures, "vision"), "vision.projector")
+    g.output("pictures", projected, [pictures * vision.tokens, config.prefix.width])
 
 
 def _prefix(g: Builder, config: NetworkConfig, pictures: int) -> None:

@@ -1,5 +1,6 @@
 """Lets a bundle appear whole or not at all."""
 
+import hashlib
 import json
 import os
 import tempfile
@@ -38,6 +39,15 @@ def staged(destination: Path) -> Iterator[Path]:
         finally:
             if old.exists() and not destination.exists():
                 old.rename(destination)
+
+
+def digests(folder: Path) -> dict[str, str]:
+    """A manifest's `files`."""
+    found = {}
+    for path in sorted(folder.iterdir()):
+        with path.open("rb") as file:
+            found[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return found
 
 
 def _refuse_to_lose(destination: Path) -> None:
