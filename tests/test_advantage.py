@@ -1,6 +1,7 @@
 """`scripts/label` on a toy task, and fine-tuning with its labels."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -11,13 +12,13 @@ from origami_models.advantage import fit
 from origami_models.advantage.__main__ import main
 from origami_models.advantage.probe import auc
 from origami_models.checkpoint import open_checkpoint
+from origami_models.checkpoint.weights import Weights
 from origami_models.data.labels import FILE, Labels
-from origami_models.data.seasons import Seasons
 from origami_models.errors import InputError
 from origami_models.training.config import read_config
 from origami_models.training.plan import make_plan
 from support.datasets import write_season
-from support.planting import PROGRESS, REVERSAL, STALL, retiming, slide, wholly
+from support.planting import by_kind, retiming, slide
 from support.product import ROOT
 from support.training import finetune
 
@@ -94,22 +95,11 @@ def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
-def by_kind(planted, labels):
-    root, all_kinds = planted
-    episodes, found = Seasons(root).episodes(["rollouts"], [], 0), Labels(labels)
-    scores = np.concatenate([found.of(it).scores for it in episodes])
-    pairs = list(zip(episodes, all_kinds, strict=True))
-    return [
-        scores[np.concatenate([wholly(kinds, kind, it.looks, REACH) for it, kinds in pairs])]
-        for kind in (PROGRESS, STALL, REVERSAL)
-    ]
-
-
 def test_steam_tells_stalls_and_reversals_from_progress_by_sight_alone(planted, label, tmp_path):
     before = contents(planted[0])
     report = label("steam", planted[0], "-o", tmp_path, *STEAM, "--steps=100", "--state=none")
     assert contents(planted[0]) == before
-    progress, stall, reversal = by_kind(planted, tmp_path)
+    progress, stall, reversal = by_kind(planted[0], "rollouts", planted[1], tmp_path, REACH)
     assert min(auc(progress, stall), auc(progress, reversal), auc(stall, reversal)) >= 0.9
     shares = [report["seasons"][it]["positive_share"] for it in ("demos", "rollouts")]
     assert shares == pytest.approx([0.8, 0.3], abs=0.02)
@@ -121,7 +111,7 @@ def test_recap_prefers_progress_and_fine_tuning_gets_its_labels(planted, label, 
     # The toy's touch is nothing but noise.
     options = [f"--lookahead={REACH}", "--steps=100", "--batch=32", "--state=joints"]
     report = label("recap", root, "-o", labels, *options)
-    progress, stall, reversal = by_kind(planted, labels)
+    progress, stall, reversal = by_kind(root, "rollouts", planted[1], labels, REACH)
     # A stall gains no value and costs its time. Going back also loses what the time had gained.
     cost = REACH / len(planted[1][0])
     assert stall.mean() == pytest.approx(-cost, abs=0.01)
@@ -164,6 +154,30 @@ def test_a_stopped_run_resumes_to_the_same_labels(planted, label, tmp_path, monk
     assert "differs in seed" in label(*command, tmp_path / "cut", "--seed=1", status=2)
     label(*command, tmp_path / "cut")
     assert (tmp_path / "cut" / FILE).read_bytes() == (tmp_path / "whole" / FILE).read_bytes()
+
+
+def test_more_rollouts_are_scored_without_more_training(planted, label, tmp_path, monkeypatch):
+    command = ["steam", planted[0], "-o", tmp_path, *STEAM, "--steps=2", "--batch=4"]
+    monkeypatch.setattr(fit, "HELD_OUT_EXAMPLES", 4)
+    before = label(*command, "--exclude=rollouts")["seasons"]
+    monkeypatch.delattr(fit.Optimizer, "rate")
+    after = label(*command)["seasons"]
+    assert after["demos"] == before["demos"]
+    assert after["rollouts"]["frames"] == 6 * 44
+
+
+@pytest.mark.parametrize("is_frozen", [True, False])
+def test_members_start_from_a_checkpoints_tower(tiny_checkpoint, label, tmp_path, is_frozen):
+    root = write_season(tmp_path / "data", [slide(np.linspace(0, 1, 5), np.random.default_rng(0))])
+    options = ["--vision", tiny_checkpoint, *["--freeze-vision"] * is_frozen, "--workers=1"]
+    label("steam", root, "-o", tmp_path / "labels", *options, "--steps=1", "--batch=2")
+    stored = load_file(tmp_path / "labels/monitor/weights-00.safetensors")
+    start = Weights(tiny_checkpoint).read("vision.layers.0.mlp.fc1.weight").numpy()
+    towers = [it for name, it in stored.items() if re.fullmatch(r"towers.\d.0.up.weight", name)]
+    assert len(towers) == (1 if is_frozen else 3)
+    for tower in towers:
+        assert tower == pytest.approx(start, abs=1e-3)
+        assert np.array_equal(tower, start) == is_frozen
 
 
 @pytest.mark.parametrize(

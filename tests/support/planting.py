@@ -1,6 +1,13 @@
 """Episodes that are played at another pace, and a toy task to do that to."""
 
+import json
+
 import numpy as np
+import pyarrow as pa
+from pyarrow import parquet
+
+from origami_models.data.labels import Labels
+from origami_models.data.seasons import Seasons
 
 from .datasets import WIDTHS
 
@@ -24,10 +31,24 @@ def retiming(frames, random, span):
     return np.array(shown), np.array(kinds)
 
 
-def wholly(kinds, kind, frames, reach):
-    """Those of `frames` whose next `reach` frames are all of one kind."""
-    count = np.cumsum([0, *(kinds == kind)])
-    return count[np.minimum(frames + reach, len(kinds) - 1)] - count[frames] == reach
+def by_kind(root, season, kinds, labels, reach):
+    """The scores of progress, of stalls and of reversals, where the next `reach` frames are too."""
+    found, scores = Labels(labels), [[], [], []]
+    for episode, own in zip(Seasons(root).episodes([season], [], 0), kinds, strict=True):
+        for frame, score in zip(episode.looks, found.of(episode).scores, strict=True):
+            if frame + reach < len(own) and (own[frame : frame + reach] == own[frame]).all():
+                scores[own[frame]].append(score)
+    return [np.array(it) for it in scores]
+
+
+def adopt(season, task, joints):
+    """Gives a test season another task, and its joints other names."""
+    info = json.loads((path := season / "meta/info.json").read_text())
+    for name in ("observation.state", "action"):
+        info["features"][name]["names"] = joints
+    path.write_text(json.dumps(info))
+    tasks = pa.table({"task_index": [0], "__index_level_0__": [task]})
+    parquet.write_table(tasks, season / "meta/tasks.parquet")
 
 
 def slide(places, random, cameras=("top",), look_every=1):

@@ -49,6 +49,8 @@ def read_takes(seasons: Seasons, state: Sequence[str], options: Labelling) -> li
         takes += [Take(it, name, is_expert and it.succeeded, teacher) for it in episodes]
     count = sum(take.is_expert for take in takes)
     log.info("%d expert episodes and %d rollouts", count, len(takes) - count)
+    if taught := sum(take.has_teacher for take in takes):
+        log.warning("%d episodes hold a teacher's chunks, so all their frames are positive", taught)
     return takes
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..checkpoint.files import reading
 from ..data.labels import FILE, Verdicts, encode_labels, fingerprint
-from ..data.seasons import SIGNALS, Seasons
+from ..data.seasons import Seasons
 from ..errors import CheckError, InputError
 from ..training.config import Training
 from ..training.saves import Saves, claimed, publish
@@ -52,7 +52,9 @@ def label(root: Path, output: Path, options: Options) -> dict[str, Any]:
     # All that the network depends on comes from its lessons, so more rollouts can be scored later.
     unused = set(seasons.names) - {take.season for take in method.lessons}
     studied = Seasons(root, [*options.exclude, *unused]) if unused else seasons
-    if unknown := {take.episode.task(0) for take in takes} - set(studied.tasks):
+    # A single task is taken to be everybody's, whatever words the rollouts were given.
+    unknown = {take.episode.task(0) for take in takes} - set(studied.tasks)
+    if unknown and len(studied.tasks) > 1:
         raise InputError(f"no expert's episode shows the task `{min(unknown)}`")
     vision, tower = read_tower(options.vision) if options.vision else (SMALL_VISION, None)
     cameras = options.cameras or studied.cameras
@@ -76,7 +78,7 @@ def label(root: Path, output: Path, options: Options) -> dict[str, Any]:
     )
     with claimed(output):
         saves = Saves(output, World(device))
-        record = saves.newest(_binding(method, options, tower))
+        record = saves.newest(_binding(method, options, spec, tower))
         torch.manual_seed(options.seed)
         network = Ensemble(sizes, tower).to(device)
         fit = Fit(method, network, views, training, workers)
@@ -136,8 +138,8 @@ def _refuse_inside(root: Path, output: Path) -> None:
 def _state(seasons: Seasons, options: Options) -> list[str]:
     if "none" in options.state:
         return []
-    wanted = {*options.state} or {*seasons.signals()} - {"torque"}
-    return [part for part in SIGNALS if part in ("joints", *wanted)]
+    feels = "tactile" in (options.state or seasons.signals())
+    return ["joints", "tactile"] if feels else ["joints"]
 
 
 def _training(options: Options) -> Training:
@@ -160,8 +162,11 @@ def _training(options: Options) -> Training:
         return Training.model_validate(stated)
 
 
-def _binding(method: Method, options: Options, tower: dict[str, Tensor] | None) -> dict[str, Any]:
-    data, start = hashlib.sha256(), hashlib.sha256()
+def _binding(
+    method: Method, options: Options, spec: str, tower: dict[str, Tensor] | None
+) -> dict[str, Any]:
+    """All that the network's weights depend on."""
+    data, start = hashlib.sha256(spec.encode()), hashlib.sha256()
     for take in method.lessons:
         data.update(fingerprint(take.episode).encode())
     for value in (tower or {}).values():

@@ -19,6 +19,8 @@ from ..network.vision import VisionTower
 # Learns the simulator's bench from random weights in a minute or two of one core.
 SMALL_VISION = VisionConfig(width=32, layers=1, heads=2, mlp=64, patch=14, image_size=56)
 _DROPOUT = 0.1
+# Episodes that are scored may lack a camera that all those in training had.
+_CAMERA_DROPOUT = 0.05
 
 
 @dataclass(frozen=True)
@@ -41,13 +43,16 @@ class Ensemble(nn.Module):
         self.sizes = sizes
         count = 1 if sizes.shares_tower else sizes.members
         self.towers = nn.ModuleList(VisionTower(sizes.vision) for _ in range(count))
-        for each in self.towers if tower else []:
-            each.load_state_dict(tower or {})
+        if tower:
+            for each in self.towers:
+                each.load_state_dict(tower)
         self.towers.requires_grad_(not sizes.shares_tower)
         self.members = nn.ModuleList(_Member(sizes) for _ in range(sizes.members))
 
     def encode(self, pixels: Tensor, seen: Tensor, state: Tensor, task: Tensor) -> Tensor:
         """[members, looks, hidden]. `seen` is false for a camera that an episode lacks."""
+        if self.training and self.sizes.cameras > 1:
+            seen = seen & (torch.rand(seen.shape, device=seen.device) >= _CAMERA_DROPOUT)
         pooled = [
             (tower(pixels.flatten(0, 1)).mean(dim=1) * seen.view(-1, 1)).view(len(seen), -1)
             for tower in self.towers
