@@ -4,10 +4,12 @@
 //! this crate tells them so as it starts.
 
 mod engine;
+mod graph;
 mod library;
 mod provider;
 mod tables;
 
 pub use engine::OnnxEngine;
+pub use graph::{Graph, Input};
 pub use library::{LibraryError, Runtime};
 pub use provider::Provider;

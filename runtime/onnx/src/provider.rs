@@ -151,7 +151,7 @@ fn option(shapes: &Shapes) -> String {
 }
 
 /// A builder's error holds the builder, which cannot cross threads.
-fn text(error: ort::Error<SessionBuilder>) -> String {
+pub(crate) fn text(error: ort::Error<SessionBuilder>) -> String {
     error.to_string()
 }
 

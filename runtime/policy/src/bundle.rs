@@ -87,18 +87,28 @@ impl Bundle {
     /// Reads the manifest and checks every file.
     pub fn open(folder: &Path) -> Result<Self, BundleError> {
         let manifest = read_manifest(&folder.join(Self::MANIFEST))?;
+        Self::verify(folder, &manifest.files)?;
+        let path = listed(folder, &manifest, SPEC)?;
+        let spec =
+            Spec::from_json(&read(&path)?).map_err(|cause| BundleError::Spec { path, cause })?;
+        Ok(Self { folder: folder.into(), manifest, spec })
+    }
+
+    /// Checks the files of any folder against the SHA-256 that its manifest has for each.
+    pub fn verify(folder: &Path, files: &BTreeMap<String, String>) -> Result<(), BundleError> {
+        let outside =
+            |name: &&String| !Path::new(name).components().eq([Component::Normal(name.as_ref())]);
+        if let Some(name) = files.keys().find(outside) {
+            return Err(BundleError::Outside(name.clone()));
+        }
         thread::scope(|scope| {
             let check = |(name, hash): (&'_ String, &'_ String)| {
                 let (path, hash) = (folder.join(name), hash.clone());
                 scope.spawn(move || verify(path, &hash))
             };
-            let checks: Vec<_> = manifest.files.iter().map(check).collect();
+            let checks: Vec<_> = files.iter().map(check).collect();
             checks.into_iter().try_for_each(|check| check.join().expect("hashing cannot panic"))
-        })?;
-        let path = listed(folder, &manifest, SPEC)?;
-        let spec =
-            Spec::from_json(&read(&path)?).map_err(|cause| BundleError::Spec { path, cause })?;
-        Ok(Self { folder: folder.into(), manifest, spec })
+        })
     }
 
     /// Its table of contents.
@@ -145,13 +155,7 @@ fn read_manifest(path: &Path) -> Result<Manifest, BundleError> {
     if format != Bundle::FORMAT {
         return Err(BundleError::Format { path: path.into(), format });
     }
-    let manifest: Manifest = serde_json::from_slice(&json).map_err(syntax)?;
-    let outside =
-        |name: &&String| !Path::new(name).components().eq([Component::Normal(name.as_ref())]);
-    match manifest.files.keys().find(outside) {
-        Some(name) => Err(BundleError::Outside(name.clone())),
-        None => Ok(manifest),
-    }
+    serde_json::from_slice(&json).map_err(syntax)
 }
 
 fn listed(folder: &Path, manifest: &Manifest, name: &str) -> Result<PathBuf, BundleError> {

@@ -38,7 +38,7 @@ pub use preprocess::{Inputs, Preprocessor};
 pub use prompt::{Label, Prompt, TokenTable};
 pub use replan::ReplanRule;
 pub use scaling::Scaling;
-pub use source::{FitError, PolicySource};
+pub use source::{FitError, PolicySource, Witness};
 pub use spec::{HistorySpec, MemorySpec, MixtureSpec, Spec, SpecError};
 pub use tensors::Tensors;
 pub use tuning::{

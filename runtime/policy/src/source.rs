@@ -25,7 +25,12 @@ pub struct PolicySource {
     offered: Vec<f64>,
     playing: Vec<f64>,
     insight: Insight,
+    witness: Option<Witness>,
 }
+
+/// Is shown what each plan was made from: the reading, the newest picture of each of the policy's
+/// cameras, and how the request followed on. The plan waits for it.
+pub type Witness = Box<dyn FnMut(&State, Vec<Image>, Continuity) + Send>;
 
 impl Spec {
     /// Where its joints and its cameras are among a robot's, if it fits that robot.
@@ -91,7 +96,13 @@ impl PolicySource {
             offered: Vec::new(),
             playing: Vec::new(),
             insight: Insight::default(),
+            witness: None,
         })
+    }
+
+    /// Lets another model share the policy's pictures, so that none is decoded twice.
+    pub fn show_to(&mut self, witness: Witness) {
+        self.witness = Some(witness);
     }
 
     /// The policy.
@@ -197,6 +208,11 @@ impl Source for PolicySource {
         // Arming has seen to the usual delay. After a spike, the spline bridges the steps beyond.
         let delay_steps = delay_steps.min(self.max_delay_steps().unwrap_or(usize::MAX));
         let prediction = self.policy.infer(&observation, None, delay_steps)?;
+        if let Some(witness) = &mut self.witness {
+            let frames = self.policy.spec().history.image_frames;
+            let newest = observation.images.into_iter().skip(frames - 1).step_by(frames);
+            witness(state, newest.collect(), continuity);
+        }
 
         let mut chunk = Chunk::zeroed(self.chunk_steps(), state.joints.len());
         chunk.start = state.time;
