@@ -1,7 +1,6 @@
 //! The built-in policy: a small π0.5 that presses the simulator's creases.
 //!
-//! `scripts/train-demo` makes the bundle, from the demonstrations of this crate's `demonstrate`
-//! example. `origami eval` measures it.
+//! `scripts/train-demo` makes the bundle, and `origami eval` measures it.
 
 use std::path::Path;
 use std::{fs, io};
