@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{At, Error};
 use crate::info::{self, CAMERA_PREFIX, Info, Version};
+use crate::marks::{self, Marks};
 use crate::table::Table;
 
 const DEFAULT_CHUNK_EPISODES: u64 = 1000;
@@ -26,6 +27,9 @@ pub struct Episode {
     pub clips: BTreeMap<String, Clip>,
     /// How it ended, if that was recorded.
     pub outcome: Option<String>,
+    /// What an operator has marked in it.
+    #[serde(flatten)]
+    pub marks: Marks,
 }
 
 /// Where an episode's pictures are.
@@ -48,6 +52,8 @@ pub fn read(
         Version::V30 => (episodes_v30(folder, info)?, tasks_v30(folder)?),
     };
     episodes.sort_by_key(|episode| episode.index);
+    let mut marked = marks::read(folder)?;
+    episodes.iter_mut().for_each(|it| it.marks = marked.remove(&it.index).unwrap_or_default());
     Ok((episodes, tasks))
 }
 
@@ -63,7 +69,7 @@ fn episodes_v21(folder: &Path, info: &Info) -> Result<Vec<Episode>, Error> {
         let numbers = [("episode_chunk", index / per_chunk), ("episode_index", index)];
         let clips = info.videos().map(|key| clip(folder, info, key, &numbers, 0.0)).collect();
         let table = folder.join(info::fill(&info.data_path, "", &numbers));
-        Episode { index, length, table, clips, outcome: None }
+        Episode { index, length, table, clips, outcome: None, marks: Marks::default() }
     };
     Ok(lines(&folder.join("meta/episodes.jsonl"))?.into_iter().map(episode).collect())
 }
@@ -106,6 +112,7 @@ fn episodes_in(table: &Table, folder: &Path, info: &Info) -> Result<Vec<Episode>
         table: folder.join(info::fill(&info.data_path, "", &place)),
         clips: BTreeMap::new(),
         outcome: outcomes.get(row).cloned(),
+        marks: Marks::default(),
     };
     let mut episodes: Vec<_> = places("data")?.into_iter().enumerate().map(episode).collect();
     for key in info.videos() {

@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::error::{At, Error};
 
 pub const INFO: &str = "meta/info.json";
+pub const MARKS: &str = "meta/marks.json";
 pub const TASKS: &str = "meta/tasks.parquet";
 pub const CAMERA_PREFIX: &str = "observation.images.";
 

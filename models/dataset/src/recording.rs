@@ -3,28 +3,31 @@
 use std::collections::BTreeMap;
 use std::iter;
 
-use origami_control::{Mode, Order};
-use origami_record::{Moment, Planned, Tick};
-use origami_robot::Outcome;
+use origami_control::Mode;
+use origami_record::{Moment, Planned, Tally, Tick};
+use origami_robot::{Outcome, Time};
 
 use crate::take::{Look, Reading, Take};
 
-/// The episodes in which a planner looked through the cameras, each from its go to its end.
+/// The episodes in which a planner looked through the cameras, each from its go to its end, with
+/// the times at which the operator marked a fold.
 ///
 /// A pause that was resumed is an intervention. An episode that has no verdict, or that lost
 /// ticks, ends there as a timeout.
-pub fn takes(moments: impl Iterator<Item = Moment>) -> impl Iterator<Item = Take> {
+pub fn takes(moments: impl Iterator<Item = Moment>) -> impl Iterator<Item = (Take, Vec<Time>)> {
     let mut moments = moments.peekable();
     let next = move || {
         while moments.next_if(|moment| moment.tick.mode != Mode::Running).is_some() {}
         let first = moments.peek()?.tick.index;
         let mut take = Take { readings: Vec::new(), looks: Vec::new(), outcome: Outcome::Timeout };
+        let mut tally = Tally::default();
         for index in first.. {
             let Some(Moment { tick, plan, .. }) = moments.next_if(|it| it.tick.index == index)
             else {
                 break;
             };
-            if let Some(outcome) = verdict(&tick) {
+            tally.add(&tick);
+            if let Some((outcome, _)) = tally.verdict {
                 take.outcome = outcome;
                 break;
             }
@@ -35,17 +38,9 @@ pub fn takes(moments: impl Iterator<Item = Moment>) -> impl Iterator<Item = Take
             take.looks.extend(plan.filter(|plan| plan.requested >= start).and_then(look));
         }
         while take.readings.pop_if(|reading| reading.intervention).is_some() {}
-        Some(take)
+        Some((take, tally.folds))
     };
-    iter::from_fn(next).filter(|take| !take.looks.is_empty())
-}
-
-fn verdict(tick: &Tick) -> Option<Outcome> {
-    match (tick.mode, tick.order) {
-        (Mode::Faulted, _) => Some(Outcome::Fault),
-        (_, Some(Order::Stop)) => Some(Outcome::Timeout),
-        (_, order) => order.and_then(Order::mark).or(tick.stop.map(|ending| ending.outcome())),
-    }
+    iter::from_fn(next).filter(|(take, _)| !take.looks.is_empty())
 }
 
 fn look(Planned { requested, mut frames, .. }: Planned) -> Option<Look> {
@@ -58,8 +53,9 @@ fn look(Planned { requested, mut frames, .. }: Planned) -> Option<Look> {
 
 #[cfg(test)]
 mod tests {
+    use origami_control::Order;
     use origami_record::{Capture, Picture};
-    use origami_robot::{Description, Plan, Time};
+    use origami_robot::{Description, Plan};
 
     use super::*;
 
@@ -84,7 +80,9 @@ mod tests {
         };
         let moments = script.chars().enumerate().filter(|it| it.1 != '_').map(moment);
         let letter = |reading: &Reading| if reading.intervention { 'h' } else { 'r' };
-        takes(moments).map(|it| (it.readings.iter().map(letter).collect(), it.outcome)).collect()
+        takes(moments)
+            .map(|(it, _)| (it.readings.iter().map(letter).collect(), it.outcome))
+            .collect()
     }
 
     #[test]

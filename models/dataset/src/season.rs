@@ -10,6 +10,7 @@ use serde::Serialize;
 use crate::error::Error;
 use crate::index::{self, Episode};
 use crate::info::{Feature, Info, LABEL, LABELS, Version};
+use crate::marks::{self, Marks};
 use crate::table::Table;
 
 /// One collection session: a LeRobot dataset.
@@ -17,6 +18,9 @@ use crate::table::Table;
 pub struct Season {
     /// Its path below the root, without any folder that only names its format.
     pub name: String,
+    /// Where it lies.
+    #[serde(skip)]
+    pub folder: PathBuf,
     /// The layout of its files.
     pub version: Version,
     /// Frames in a second.
@@ -47,12 +51,20 @@ impl Season {
         keep_whole_videos(&mut episodes, &mut gaps);
         let labels = Some(folder.join(LABELS)).filter(|path| path.exists());
         let Info { fps, features, .. } = info;
-        Ok(Self { name: name.into(), version, fps, features, tasks, episodes, labels, gaps })
+        let (name, folder) = (name.into(), folder.into());
+        Ok(Self { name, folder, version, fps, features, tasks, episodes, labels, gaps })
     }
 
     /// The frames of all its episodes.
     pub fn frames(&self) -> usize {
         self.episodes.iter().map(|episode| episode.length).sum()
+    }
+
+    /// Stores these episodes' marks in place of their old ones. No other file of the season changes.
+    pub fn mark(&self, episodes: BTreeMap<u64, Marks>) -> Result<(), Error> {
+        let mut all = marks::read(&self.folder)?;
+        all.extend(episodes);
+        marks::write(&self.folder, all)
     }
 
     /// A feature that it must have.

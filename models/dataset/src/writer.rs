@@ -1,15 +1,17 @@
 //! Writes takes as a LeRobot v3.0 dataset, which appears whole or not at all.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use origami_robot::{Description, Image, Outcome};
+use origami_robot::{Description, Image, Outcome, Time};
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 
 use crate::encoder::Encoder;
 use crate::error::{At, Error};
 use crate::info::{self, ACTION, CAMERA_PREFIX, FRESH, JOINTS, LABEL, TACTILE, TORQUE};
+use crate::marks::{self, Marks};
 use crate::table_writer::{Columns, TableWriter, Values};
 use crate::take::{Reading, Step, Take};
 
@@ -44,6 +46,7 @@ pub struct Writer {
     features: Map<String, Value>,
     /// Each episode's frames and outcome.
     episodes: Vec<(usize, Outcome)>,
+    marks: BTreeMap<u64, Marks>,
     destination: PathBuf,
     // Last, so that it is removed after all that writes to it has stopped.
     staging: TempDir,
@@ -69,6 +72,7 @@ impl Writer {
             label_width: None,
             features: Map::new(),
             episodes: Vec::new(),
+            marks: BTreeMap::new(),
             destination,
             staging,
         })
@@ -76,6 +80,11 @@ impl Writer {
 
     /// Adds an episode and returns its frames. One in which nothing was seen has none.
     pub fn add(&mut self, take: &Take) -> Result<usize, Error> {
+        self.add_marked(take, &[])
+    }
+
+    /// The same for an episode in which folds were finished at these times.
+    pub fn add_marked(&mut self, take: &Take, folds: &[Time]) -> Result<usize, Error> {
         let steps = take.steps(self.layout.fps.into());
         let looks: Vec<_> =
             steps.iter().enumerate().filter_map(|(row, step)| Some((row, step.look?))).collect();
@@ -102,6 +111,9 @@ impl Writer {
         let features = columns.iter().map(|(name, it)| (name.clone(), self.feature(name, it)));
         self.features = features.collect();
         self.data.append(&columns)?;
+        let row = |&time: &Time| steps.partition_point(|step| step.reading.state.time < time);
+        let marks = Marks { folds: folds.iter().map(row).collect(), ..Marks::default() };
+        self.marks.insert(self.episodes.len() as u64, marks);
         self.episodes.push((steps.len(), take.outcome));
         Ok(steps.len())
     }
@@ -112,6 +124,7 @@ impl Writer {
         encoder.at(&self.destination)?.finish()?;
         self.write_episodes()?;
         self.write_tasks()?;
+        marks::write(self.staging.path(), std::mem::take(&mut self.marks))?;
         let info = self.staging.path().join(info::INFO);
         fs::write(&info, format!("{:#}\n", self.info())).at(&info)?;
         File::open(&info).and_then(|file| file.sync_all()).at(&info)?;

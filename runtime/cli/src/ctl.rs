@@ -27,10 +27,10 @@ enum Request {
     Resume,
     /// Clear a fault. The robot then waits for another go
     Reset,
-    /// End the episode, and record how it went
+    /// Record how the episode goes
     Mark {
         #[arg(ignore_case = true)]
-        outcome: Mark,
+        mark: Mark,
     },
     /// Brake and end the run
     Stop,
@@ -38,8 +38,14 @@ enum Request {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Mark {
+    /// The task is done. This ends the episode
     Success,
+    /// It cannot be done any more. This ends the episode
     Failure,
+    /// A fold has just been finished
+    Fold,
+    /// The policy needs help. This brakes to a hold, until `resume`
+    Takeover,
 }
 
 impl Ctl {
@@ -50,8 +56,10 @@ impl Ctl {
             Request::Pause => Some(Order::Pause),
             Request::Resume => Some(Order::Resume),
             Request::Reset => Some(Order::Reset),
-            Request::Mark { outcome: Mark::Success } => Some(Order::MarkSuccess),
-            Request::Mark { outcome: Mark::Failure } => Some(Order::MarkFailure),
+            Request::Mark { mark: Mark::Success } => Some(Order::MarkSuccess),
+            Request::Mark { mark: Mark::Failure } => Some(Order::MarkFailure),
+            Request::Mark { mark: Mark::Fold } => Some(Order::MarkFold),
+            Request::Mark { mark: Mark::Takeover } => Some(Order::MarkTakeover),
             Request::Stop => Some(Order::Stop),
         };
         let path = self.socket.unwrap_or_else(Remote::find);
@@ -65,6 +73,8 @@ impl Ctl {
         report.line("time", format!("{:.1} s", reply["seconds"].as_f64().unwrap_or_default()));
         report.line("ticks", format!("{}, {} missed", reply["ticks"], reply["missed_ticks"]));
         report.line("plans", &reply["replans"]);
+        report
+            .line("marked", format!("{} folds, {} takeovers", reply["folds"], reply["takeovers"]));
         report.failure = reply["error"].as_str().map(Failure::failed);
         Ok(report)
     }

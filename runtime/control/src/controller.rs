@@ -268,6 +268,10 @@ impl Controller {
             _ if self.ending.is_some() => return false,
             (Order::Go, Mode::Ready) => self.go(state),
             (Order::Pause, Mode::Running | Mode::Holding) => self.hold(now),
+            (Order::MarkFold, Mode::Running | Mode::Holding) if self.is_unmarked => {}
+            (Order::MarkTakeover, Mode::Running | Mode::Holding) if self.is_unmarked => {
+                self.hold(now);
+            }
             (Order::Resume, Mode::Holding) if self.is_unmarked => {
                 let has_started = self.episode.as_ref().is_some_and(|it| it.has_reached_start);
                 self.player.approach(!has_started);

@@ -54,11 +54,15 @@ pub enum Order {
     MarkFailure,
     /// Brakes and ends the run.
     Stop,
+    /// Notes that a fold has just been finished. The motion goes on.
+    MarkFold,
+    /// Brakes to a hold, and notes that the policy needed help.
+    MarkTakeover,
 }
 
 impl Order {
     /// Every order, each at the index `order as usize`.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 9] = [
         Self::Go,
         Self::Pause,
         Self::Resume,
@@ -66,14 +70,26 @@ impl Order {
         Self::MarkSuccess,
         Self::MarkFailure,
         Self::Stop,
+        Self::MarkFold,
+        Self::MarkTakeover,
     ];
 
     /// What an operator types.
     pub fn name(self) -> &'static str {
-        ["go", "pause", "resume", "reset", "mark success", "mark failure", "stop"][self as usize]
+        match self {
+            Self::Go => "go",
+            Self::Pause => "pause",
+            Self::Resume => "resume",
+            Self::Reset => "reset",
+            Self::MarkSuccess => "mark success",
+            Self::MarkFailure => "mark failure",
+            Self::Stop => "stop",
+            Self::MarkFold => "mark fold",
+            Self::MarkTakeover => "mark takeover",
+        }
     }
 
-    /// The outcome that it marks, if it is a mark.
+    /// The outcome that it marks, if it ends the episode.
     pub fn mark(self) -> Option<Outcome> {
         match self {
             Self::MarkSuccess => Some(Outcome::Success),
@@ -90,6 +106,7 @@ impl Order {
             Self::Resume => "a robot that was paused",
             Self::Reset => "a robot that has come to rest after a fault",
             Self::MarkSuccess | Self::MarkFailure => "an episode that has begun and has no mark",
+            Self::MarkFold | Self::MarkTakeover => "an episode that is under way",
             Self::Stop => "a run that is under way",
         };
         format!("`{}` needs {need}; the robot is {mode}", self.name())

@@ -1,8 +1,9 @@
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use origami_control::{Mode, Order};
+use origami_record::Tally;
 
 use crate::Progress;
 
@@ -16,8 +17,10 @@ pub struct Console(Arc<Shared>);
 
 #[derive(Debug, Default)]
 struct Shared {
-    /// All that the control thread touches.
+    /// These two are all that the control thread touches.
     pending: AtomicU8,
+    /// A fold's mark waits apart, so that it can never displace an order to brake.
+    has_fold: AtomicBool,
     /// Held while an order is on its way, so that each verdict has one owner.
     turn: Mutex<()>,
     board: Mutex<Board>,
@@ -27,6 +30,7 @@ struct Shared {
 #[derive(Debug, Default)]
 struct Board {
     progress: Progress,
+    tally: Tally,
     /// The order that somebody waits to hear about, and what became of it.
     asked: Option<Order>,
     verdict: Option<Verdict>,
@@ -48,7 +52,10 @@ impl Console {
     /// Gives the next tick an order, in place of one that it has yet to take. This does not wait,
     /// so the progress callback may call it.
     pub fn send(&self, order: Order) {
-        self.0.pending.store(order as u8 + 1, Ordering::Relaxed);
+        match order {
+            Order::MarkFold => self.0.has_fold.store(true, Ordering::Relaxed),
+            _ => self.0.pending.store(order as u8 + 1, Ordering::Relaxed),
+        }
     }
 
     /// Gives an order and waits to hear whether it was carried out.
@@ -70,14 +77,22 @@ impl Console {
         lock(&self.0.board).progress.clone()
     }
 
-    pub(crate) fn take(&self) -> Option<Order> {
-        let index = self.0.pending.swap(NO_ORDER, Ordering::Relaxed).checked_sub(1)?;
-        Some(Order::ALL[usize::from(index)])
+    /// The newest episode as of the last progress report.
+    pub fn tally(&self) -> Tally {
+        lock(&self.0.board).tally.clone()
     }
 
-    pub(crate) fn post(&self, progress: &Progress, verdicts: &[(Order, Verdict)]) {
+    pub(crate) fn take(&self) -> Option<Order> {
+        match self.0.pending.swap(NO_ORDER, Ordering::Relaxed).checked_sub(1) {
+            Some(index) => Some(Order::ALL[usize::from(index)]),
+            None => self.0.has_fold.swap(false, Ordering::Relaxed).then_some(Order::MarkFold),
+        }
+    }
+
+    pub(crate) fn post(&self, progress: &Progress, tally: &Tally, verdicts: &[(Order, Verdict)]) {
         let mut board = lock(&self.0.board);
         board.progress.clone_from(progress);
+        board.tally.clone_from(tally);
         if let Some(&(_, verdict)) = verdicts.iter().rfind(|it| Some(it.0) == board.asked) {
             board.verdict = Some(verdict);
             self.0.posted.notify_all();
@@ -88,4 +103,14 @@ impl Console {
 /// Nothing behind these locks can be left half changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[test]
+fn a_fold_that_is_marked_in_the_same_tick_neither_displaces_a_pause_nor_is_lost() {
+    for orders in [[Order::Pause, Order::MarkFold], [Order::MarkFold, Order::Pause]] {
+        let console = Console::default();
+        orders.into_iter().for_each(|order| console.send(order));
+        let taken = [(); 3].map(|()| console.take());
+        assert_eq!(taken, [Some(Order::Pause), Some(Order::MarkFold), None]);
+    }
 }

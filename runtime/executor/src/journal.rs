@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use origami_control::{Ending, Event, Fault, Mode, Order};
-use origami_record::{Header, Histogram, Level, Note, Tick};
+use origami_record::{Header, Histogram, Level, Note, Tally, Tick};
 use origami_robot::{Description, EmergencyStop, Outcome, Time};
 
 use crate::console::Verdict;
@@ -21,6 +21,8 @@ pub struct Journal {
     pub marks: Vec<Outcome>,
     /// The mark of the newest episode, if it has one.
     pub last_mark: Option<Outcome>,
+    /// What the operator has made of the newest episode.
+    pub tally: Tally,
     /// What the source said when it last failed.
     pub failure: Option<String>,
     /// What became of the newest orders, until the operator is told.
@@ -44,6 +46,7 @@ impl Journal {
             faults: 0,
             marks: Vec::new(),
             last_mark: None,
+            tally: Tally::default(),
             failure: None,
             verdicts: Vec::new(),
             notes: Vec::new(),
@@ -83,6 +86,7 @@ impl Journal {
         progress.is_sending = !tick.command.is_empty() && !self.is_shadow;
         self.commands_sent += u64::from(progress.is_sending);
         self.lateness.add(tick.late);
+        self.tally.add(tick);
         for &event in events {
             self.count(tick.time, event);
             self.tell(event, tick.state.health.emergency_stop);

@@ -91,7 +91,8 @@ impl Log {
 
     /// Tells the console and `on_progress` how things stand.
     pub fn report(&mut self, on_progress: &mut impl FnMut(&Progress)) {
-        self.console.post(&self.journal.progress, &std::mem::take(&mut self.journal.verdicts));
+        let Journal { progress, tally, verdicts, .. } = &mut self.journal;
+        self.console.post(progress, tally, &std::mem::take(verdicts));
         on_progress(&self.journal.progress);
         self.journal.progress.news.clear();
     }

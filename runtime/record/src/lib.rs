@@ -12,6 +12,7 @@ mod picture;
 mod reader;
 mod report;
 mod survey;
+mod tally;
 mod topics;
 mod writer;
 
@@ -22,4 +23,5 @@ pub use pending::PendingFile;
 pub use picture::Picture;
 pub use reader::{End, Extent, ReadError, Reader};
 pub use report::report;
+pub use tally::Tally;
 pub use writer::Writer;

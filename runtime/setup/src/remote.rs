@@ -112,6 +112,7 @@ fn answer(mut client: &UnixStream, console: &Console) -> io::Result<()> {
     let Progress {
         time, mode, cause, is_sending, ticks, missed_ticks, bad_frames, replans, ..
     } = console.progress();
+    let tally = console.tally();
     let reply = json!({
         "error": error,
         "mode": mode,
@@ -122,6 +123,8 @@ fn answer(mut client: &UnixStream, console: &Console) -> io::Result<()> {
         "missed_ticks": missed_ticks,
         "bad_frames": bad_frames,
         "replans": replans,
+        "folds": tally.folds.len(),
+        "takeovers": tally.takeovers.len(),
     });
     client.write_all(format!("{reply}\n").as_bytes())
 }

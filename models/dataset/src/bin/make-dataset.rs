@@ -57,8 +57,9 @@ fn convert(arguments: Arguments) -> Result<(), Box<dyn Error>> {
             return Err(refused("its robot or step rate is not the first recording's").into());
         }
         let mut episodes = Vec::new();
-        for take in takes(reader.by_ref()) {
-            episodes.push(format!("{} in {} frames", take.outcome.name(), writer.add(&take)?));
+        for (take, folds) in takes(reader.by_ref()) {
+            let frames = writer.add_marked(&take, &folds)?;
+            episodes.push(format!("{} in {frames} frames", take.outcome.name()));
         }
         if episodes.is_empty() {
             episodes.push("no episode in which a policy looked through the cameras".into());
