@@ -12,6 +12,8 @@ pub enum Error {
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: String },
     #[error(transparent)]
+    Dataset(#[from] origami_dataset::Error),
+    #[error(transparent)]
     Open(#[from] OpenError),
     #[error(transparent)]
     Fit(#[from] FitError),

@@ -1,7 +1,10 @@
 //! Finds out how well a policy does its task, and how well a robot and its runtime work together.
 
+pub mod blind;
 pub mod capture;
+pub mod comparison;
 mod error;
+pub mod marking;
 pub mod rig;
 mod spreadsheet;
 pub mod statistics;

@@ -1,7 +1,9 @@
 //! What counts of successes do and do not show.
 
+use std::fmt;
+
 use serde::Serialize;
-use statrs::distribution::{ContinuousCDF, Discrete, Hypergeometric, Normal};
+use statrs::distribution::{ChiSquared, ContinuousCDF, Discrete, Hypergeometric, Normal};
 use statrs::statistics::{Max, Min};
 
 /// The level of every test, and one less the coverage of every interval.
@@ -81,6 +83,31 @@ pub struct Pair {
     pub trials_needed: Option<u64>,
 }
 
+impl fmt::Display for Count {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ([low, high], rate) = (self.wilson().map(|share| 100.0 * share), 100.0 * self.rate());
+        let Self { successes, trials } = self;
+        write!(
+            formatter,
+            "{successes} of {trials}, {rate:.1}% (95% interval {low:.1}% to {high:.1}%)"
+        )
+    }
+}
+
+impl fmt::Display for Pair {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { policies: [a, b], adjusted_p_value: p, trials_needed, .. } = self;
+        if *p < 0.001 {
+            return write!(formatter, "{a} and {b} differ, p < 0.001");
+        } else if *p < LEVEL {
+            return write!(formatter, "{a} and {b} differ, p = {p:.3}");
+        }
+        write!(formatter, "{a} and {b} are not told apart, p = {p:.2}")?;
+        trials_needed
+            .map_or(Ok(()), |it| write!(formatter, "; this gap needs about {it} trials of each"))
+    }
+}
+
 /// Tests every pair of policies, and gives the clearest difference first.
 pub fn pairs(policies: &[(&str, Count)]) -> Vec<Pair> {
     let mut pairs = Vec::new();
@@ -128,6 +155,14 @@ pub fn drop_off(finished: impl Iterator<Item = usize>, folds: usize) -> Vec<Stag
     ended[..folds].iter().enumerate().map(stage).collect()
 }
 
+/// The p-value of Pearson's χ² test that two groups are spread alike over some classes, from each
+/// class's two counts. No class and no group may be empty.
+pub fn homogeneity(classes: &[[f64; 2]]) -> f64 {
+    let [a, b] = [0, 1].map(|group| classes.iter().map(|class| class[group]).sum::<f64>());
+    let statistic = classes.iter().map(|[x, y]| (x * b - y * a).powi(2) / (a * b * (x + y))).sum();
+    ChiSquared::new(classes.len() as f64 - 1.0).map_or(1.0, |chance| chance.sf(statistic))
+}
+
 /// `None` of no values.
 pub fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
     let (count, sum) = values.fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
@@ -160,6 +195,11 @@ mod tests {
     fn none_and_all_reach_the_ends_exactly() {
         assert_eq!([count(0, 7).wilson()[0], count(7, 7).wilson()[1]], [0.0, 1.0]);
         assert_eq!([count(0, 7).fisher(count(0, 3)), count(7, 7).fisher(count(3, 3))], [1.0; 2]);
+    }
+
+    #[test]
+    fn the_uncorrected_chi_square_of_the_same_counts_is_the_worked_value() {
+        assert!((homogeneity(&[[57.0, 53.0], [43.0, 47.0]]) - 0.569672).abs() < 1e-6);
     }
 
     #[test]

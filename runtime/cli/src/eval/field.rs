@@ -34,11 +34,18 @@ impl Field {
         }
         field.contenders.extend(has_teacher.then(Contender::teacher));
         for (name, folder) in named {
-            if field.contenders.iter().any(|other| other.name == name) {
+            if field.contenders.iter().any(|other| other.name.to_lowercase() == name.to_lowercase())
+            {
                 return Err(Failure::refused(format!("two of the policies are called `{name}`")));
             }
             field.in_use.extend(Slots::hold(&folder)?);
             let bundle = Bundle::open(&folder)?;
+            if robot.hardware && bundle.manifest().timing_only {
+                return Err(Failure::refused_file(
+                    &folder,
+                    "it is not for hardware, only for timing",
+                ));
+            }
             bundle.spec().fit(robot).map_err(|error| Failure::refused_file(&folder, error))?;
             let policy = model.open(&bundle)?;
             field.contenders.push(Contender::new(name, bundle, &policy));
@@ -50,7 +57,8 @@ impl Field {
 /// The folders' own names if those tell them apart, and otherwise their paths.
 fn names(bundles: &[PathBuf]) -> Vec<String> {
     let is_clear = |path: &PathBuf| {
-        bundles.iter().filter(|other| other.file_name() == path.file_name()).count() == 1
+        let name = |path: &Path| path.file_name().map(|it| it.to_string_lossy().to_lowercase());
+        bundles.iter().filter(|other| name(other) == name(path)).count() == 1
     };
     let are_clear = bundles.iter().all(is_clear);
     let name = |path: &PathBuf| match path.file_name().filter(|_| are_clear) {

@@ -1,6 +1,6 @@
 //! A campaign's results, for people and for programs.
 
-use origami_eval::statistics::{Count, LEVEL, Pair, Stage, pairs};
+use origami_eval::statistics::{Stage, pairs};
 use origami_eval::trials::{Contender, Replans, Schedule, Score, Smoothness, Trial};
 use serde_json::json;
 
@@ -27,7 +27,7 @@ pub fn summarise(
         "pairs": pairs,
     }));
     scores.iter().for_each(|score| describe(score, &mut report));
-    pairs.iter().for_each(|pair| report.line("difference", verdict(pair)));
+    pairs.iter().for_each(|pair| report.line("difference", pair));
     if done < planned {
         let cause = format!("stopped after {done} of {planned} trials; a campaign with -o resumes");
         report.failure = Some(Failure::failed(cause));
@@ -38,7 +38,7 @@ pub fn summarise(
 fn describe(score: &Score, report: &mut Report) {
     let Score { failures, timeouts, faults, interventions, pauses, .. } = score;
     report.line("policy", &score.name);
-    report.line("success", success(score.count));
+    report.line("success", score.count);
     report.line("otherwise", format!("{failures} failures, {timeouts} timeouts, {faults} faults"));
     score.first_fault.iter().for_each(|cause| report.line("first fault", cause));
     report.line("takeovers", interventions);
@@ -54,23 +54,7 @@ fn describe(score: &Score, report: &mut Report) {
     report.lines.push(String::new());
 }
 
-pub fn success(count: Count) -> String {
-    let ([low, high], rate) = (count.wilson().map(|share| 100.0 * share), 100.0 * count.rate());
-    let Count { successes, trials } = count;
-    format!("{successes} of {trials}, {rate:.1}% (95% interval {low:.1}% to {high:.1}%)")
-}
-
 pub fn losses(stages: &[Stage]) -> String {
     let lost = |it: &Stage| format!("{}: {} of {}", it.fold, it.reached - it.completed, it.reached);
     stages.iter().map(lost).collect::<Vec<_>>().join(", ")
-}
-
-pub fn verdict(Pair { policies: [a, b], adjusted_p_value: p, trials_needed, .. }: &Pair) -> String {
-    match trials_needed {
-        _ if *p < LEVEL => format!("{a} and {b} differ, p = {p:.1e}"),
-        Some(trials) => format!(
-            "{a} and {b} are not told apart, p = {p:.2}; this gap needs about {trials} trials of each"
-        ),
-        None => format!("{a} and {b} are not told apart, p = {p:.2}"),
-    }
 }

@@ -11,15 +11,16 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use crate::report::Failure;
 
 const SECONDS: f64 = 30.0;
+const LATENCY_MS: u16 = 100;
 /// Each job holds every network, and one beyond this size keeps all processors busy by itself.
 const SMALL_NETWORKS: u64 = 50_000_000;
 
-#[derive(Args)]
-#[command(next_help_heading = "On the simulator")]
+#[derive(Args, Default, PartialEq)]
+#[command(next_help_heading = "On the simulator, in virtual time")]
 pub struct Simulated {
-    /// What each plan is charged
-    #[arg(long, value_name = "MS", default_value_t = 100)]
-    latency: u16,
+    /// What each plan is charged [default: 100]
+    #[arg(long, value_name = "MS")]
+    latency: Option<u16>,
     /// Trials at a time [default: one for each processor, or 1 for large networks]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
     jobs: Option<u16>,
@@ -31,7 +32,7 @@ pub struct Simulated {
     without: Option<Lost>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Lost {
     /// The cameras keep showing their first frames
     Sight,
@@ -40,12 +41,18 @@ enum Lost {
 }
 
 impl Simulated {
+    /// Whether any of these options was given.
+    pub fn is_used(&self) -> bool {
+        *self != Self::default()
+    }
+
     pub fn bench(&self, seconds: Option<f64>, rate_hz: Option<f64>) -> Bench {
         let without = self.without.map(|lost| match lost {
             Lost::Sight => Sense::Sight,
             Lost::Touch => Sense::Touch,
         });
-        Bench { seconds: seconds.unwrap_or(SECONDS), latency_ms: self.latency, rate_hz, without }
+        let latency_ms = self.latency.unwrap_or(LATENCY_MS);
+        Bench { seconds: seconds.unwrap_or(SECONDS), latency_ms, rate_hz, without }
     }
 
     /// Runs `turns`, or as many as end before a signal.

@@ -1,5 +1,6 @@
 //! A campaign's folder, which keeps each trial from the moment that it ends.
 
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
@@ -14,7 +15,7 @@ use crate::spreadsheet::to_csv;
 
 /// A [`Head`] and then one [`Trial`] on each line.
 const JOURNAL: &str = "campaign.jsonl";
-const TABLE: &str = "trials.csv";
+const FRAMES: &str = "frames";
 const FORMAT: u32 = 1;
 const MAX_LINE: u64 = 1 << 20;
 
@@ -96,7 +97,7 @@ impl Ledger {
     pub fn add(&mut self, Finished { trial, frames }: Finished) -> Result<(), Error> {
         for (camera, picture) in frames {
             let path = self.frame(trial.number, camera);
-            fs::create_dir_all(self.folder.join("frames")).at(&path)?;
+            fs::create_dir_all(self.folder.join(FRAMES)).at(&path)?;
             save(&path, &picture.png().at(&path)?)?;
         }
         append(&mut self.file, &trial).at(&self.folder.join(JOURNAL))?;
@@ -106,12 +107,44 @@ impl Ledger {
 
     /// Where a trial's last picture from a camera is kept.
     pub fn frame(&self, trial: u64, camera: usize) -> PathBuf {
-        self.folder.join(format!("frames/{trial}-{camera}.png"))
+        self.folder.join(FRAMES).join(format!("{trial}-{camera}.png"))
     }
 
-    /// Writes the trials as a table for `eval compare`, and says where. One that somebody has
-    /// edited is kept, and the new one gets the next free name.
-    pub fn export(&self) -> Result<PathBuf, Error> {
+    /// For each trial that has last pictures, the cameras that they are from.
+    pub fn cameras(&self) -> Result<HashMap<u64, BTreeSet<usize>>, Error> {
+        let (folder, mut cameras) = (self.folder.join(FRAMES), HashMap::<_, BTreeSet<_>>::new());
+        let parse = |name: &str| {
+            let (trial, camera) = name.strip_suffix(".png")?.split_once('-')?;
+            trial.parse().ok().zip(camera.parse().ok())
+        };
+        for entry in fs::read_dir(&folder).at(&folder)? {
+            if let Some((trial, camera)) = entry.at(&folder)?.file_name().to_str().and_then(parse) {
+                cameras.entry(trial).or_default().insert(camera);
+            }
+        }
+        Ok(cameras)
+    }
+
+    /// Where a trial that an operator attends is recorded.
+    pub fn recording(&self, trial: u64) -> Result<PathBuf, Error> {
+        let folder = self.folder.join("recordings");
+        fs::create_dir_all(&folder).at(&folder)?;
+        Ok(folder.join(format!("{trial}.mcap")))
+    }
+
+    /// The campaign's folder.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// How many folds the task has.
+    pub fn folds(&self) -> usize {
+        self.head.folds
+    }
+
+    /// Writes `trials` as the table `name`.csv for `eval compare`, and says where. A table that
+    /// holds anything else is kept, and the new one gets the next free name.
+    pub fn export(&self, name: &str, trials: &[Trial]) -> Result<PathBuf, Error> {
         let head = [
             "trial", "policy", "start", "success", "seconds", "folds", "judge", "robot", "outcome",
         ];
@@ -128,8 +161,9 @@ impl Ledger {
                 trial.outcome.name().into(),
             ]
         };
-        let table = to_csv(&head, self.trials.iter().map(row));
-        let names = [TABLE.into()].into_iter().chain((2..).map(|n| format!("trials-{n}.csv")));
+        let table = to_csv(&head, trials.iter().map(row));
+        let names =
+            [format!("{name}.csv")].into_iter().chain((2..).map(|n| format!("{name}-{n}.csv")));
         let is_ours =
             |path: &PathBuf| fs::read(path).ok().is_none_or(|old| table.starts_with(&old));
         let path = names.map(|name| self.folder.join(name)).find(is_ours).expect("there is no end");

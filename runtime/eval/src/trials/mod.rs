@@ -3,6 +3,7 @@
 //! A [`Schedule`] says which trials there are, a [`Ledger`] keeps those that are done, and a
 //! [`Score`] sums one policy's up.
 
+mod attended;
 mod bench;
 mod contender;
 mod ledger;
@@ -12,9 +13,11 @@ mod score;
 mod smoothness;
 mod trial;
 
+pub use attended::{Attended, Referee};
 pub use bench::{Bench, Sense};
 pub use contender::{Contender, Loaded};
 pub use ledger::Ledger;
+pub(crate) use ledger::save;
 pub use parallel::run_parallel;
 pub use schedule::{Schedule, Turn};
 pub use score::{Replans, Score};

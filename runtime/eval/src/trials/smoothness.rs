@@ -56,6 +56,11 @@ impl Meter {
         self.run += 1;
     }
 
+    /// The next command does not follow the last.
+    pub fn skip(&mut self) {
+        self.run = 0;
+    }
+
     /// `None` before four commands in a row.
     pub fn finish(&self) -> Option<Smoothness> {
         let Self { rate_hz, travel, squared_jerk, .. } = self;

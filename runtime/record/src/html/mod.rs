@@ -2,12 +2,14 @@
 //!
 //! All that a caller passes in is text, and is escaped. There is no way to pass markup.
 
+mod bars;
 mod chart;
 mod page;
 mod trace;
 
 use std::fmt::{self, Write};
 
+pub use bars::{Bar, Bars};
 pub use chart::{Chart, Ink};
 pub use page::{Page, Tone};
 pub use trace::Trace;
@@ -39,11 +41,14 @@ mod tests {
         page.heading(text, text);
         page.table(&[text], [(Tone::Good, vec![text.into()])]);
         page.pictures(text, [(text, &b"png"[..])]);
+        page.large_pictures(text, [(text, &b"png"[..])]);
+        let bar = Bar { label: text.into(), value: 0.5, interval: None, text: text.into() };
+        page.bars([Bars { title: text.into(), span: [0.0, 1.0], bars: vec![bar] }]);
         page.fold(text, true, |page| {
             page.charts([Chart::new(text, text).line(text, Ink::Blue, &trace)]);
         });
         let html = page.finish();
         assert!(!html.contains("<script") && !html.contains("')"), "{html}");
-        assert_eq!(html.matches("&#60;script&#62;").count(), 17);
+        assert_eq!(html.matches("&#60;script&#62;").count(), 23);
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::{Chart, Text};
+use super::{Bars, Chart, Text};
 use crate::PendingFile;
 
 /// How every page starts, and so how one is known again.
@@ -76,9 +76,12 @@ impl Page {
 
     /// Charts side by side.
     pub fn charts<'a>(&mut self, charts: impl IntoIterator<Item = Chart<'a>>) {
-        self.within("<div class=\"charts\">", "</div>", |page| {
-            charts.into_iter().for_each(|chart| page.add(format_args!("{chart}")));
-        });
+        self.figures(charts);
+    }
+
+    /// Bar charts side by side.
+    pub fn bars(&mut self, charts: impl IntoIterator<Item = Bars>) {
+        self.figures(charts);
     }
 
     /// A strip of PNG files, each with a caption.
@@ -87,16 +90,16 @@ impl Page {
         title: &str,
         pictures: impl IntoIterator<Item = (impl Display, impl AsRef<[u8]>)>,
     ) {
-        let opening = format!("<h3>{}</h3><div class=\"strip\">", Text(title));
-        self.within(&opening, "</div>", |page| {
-            for (caption, png) in pictures {
-                let (caption, data) = (Text(caption), BASE64_STANDARD.encode(png));
-                page.add(format_args!(
-                    "<figure><img alt=\"{caption}\" src=\"data:image/png;base64,{data}\">\
-                     <figcaption>{caption}</figcaption></figure>"
-                ));
-            }
-        });
+        self.strip("strip", title, pictures);
+    }
+
+    /// The same, large enough to judge by.
+    pub fn large_pictures(
+        &mut self,
+        title: &str,
+        pictures: impl IntoIterator<Item = (impl Display, impl AsRef<[u8]>)>,
+    ) {
+        self.strip("strip large", title, pictures);
     }
 
     /// A part that the reader can fold away.
@@ -129,6 +132,30 @@ impl Page {
         let pending = PendingFile::create(path)?;
         pending.file().write_all(self.finish().as_bytes())?;
         pending.commit()
+    }
+
+    fn figures(&mut self, figures: impl IntoIterator<Item = impl Display>) {
+        self.within("<div class=\"charts\">", "</div>", |page| {
+            figures.into_iter().for_each(|figure| page.add(format_args!("{figure}")));
+        });
+    }
+
+    fn strip(
+        &mut self,
+        class: &str,
+        title: &str,
+        pictures: impl IntoIterator<Item = (impl Display, impl AsRef<[u8]>)>,
+    ) {
+        let opening = format!("<h3>{}</h3><div class=\"{class}\">", Text(title));
+        self.within(&opening, "</div>", |page| {
+            for (caption, png) in pictures {
+                let (caption, data) = (Text(caption), BASE64_STANDARD.encode(png));
+                page.add(format_args!(
+                    "<figure><img alt=\"{caption}\" src=\"data:image/png;base64,{data}\">\
+                     <figcaption>{caption}</figcaption></figure>"
+                ));
+            }
+        });
     }
 
     fn within(&mut self, opening: &str, closing: &str, fill: impl FnOnce(&mut Self)) {

@@ -1,4 +1,10 @@
-//! Tables for spreadsheets.
+//! Tables that people open, type and save in spreadsheets.
+
+mod row;
+mod sheet;
+
+pub use row::Row;
+pub use sheet::Sheet;
 
 /// A spreadsheet takes a cell that starts with one of these for a formula.
 const FORMULA: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
@@ -12,4 +18,9 @@ pub fn to_csv(head: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Vec<u8>
         writer.write_record(row.into_iter().map(guard)).expect("rows are as long as the head");
     }
     writer.into_inner().expect("memory takes anything")
+}
+
+/// Text without the differences of case and spacing that people do not mean.
+pub fn plain(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
 }
