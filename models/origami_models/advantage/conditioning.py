@@ -132,8 +132,7 @@ class _Policy:
             cases = (positive, fixed), (negative, fixed), (positive, other)
             chunks = [sample(self._network, inputs, noise)[0] for inputs, noise in cases]
             rows.append(torch.stack([recorded, *chunks]).cpu())
-        scaling = self._spec["actions"]
-        units = torch.tensor(scaling["scale"]) / (2 if scaling["method"] == "range" else 1)
+        units = torch.tensor(self._samples.action_units())
         return torch.cat(rows, dim=1)[..., : len(units)] * units
 
     def _inputs(self, batch: Sequence[Sample], label: Label) -> tuple[Inputs, Tensor]:

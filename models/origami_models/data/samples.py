@@ -57,6 +57,11 @@ class Samples:
     def __len__(self) -> int:
         return int(self._starts[-1])
 
+    def action_units(self) -> list[float]:
+        """For each action, the robot units in one normalised unit."""
+        scaling = self._spec["actions"]
+        return [it / (2 if scaling["method"] == "range" else 1) for it in scaling["scale"]]
+
     def sequence(self, index: int, strides: Sequence[int] = ()) -> list[Sample]:
         """Sample `index`, or where there are `strides`, a run of samples from around it."""
         number = int(self._starts.searchsorted(index, "right")) - 1

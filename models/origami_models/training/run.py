@@ -105,8 +105,7 @@ class Run:
         batches = MicroBatches(self._plan.evaluation, draws).load(numbers, self._workers())
         with self._optimizer.averaged():
             normalized = self._learner.errors(batches).cpu()
-        scaling = self._spec["actions"]
-        units = torch.tensor(scaling["scale"]) / (2 if scaling["method"] == "range" else 1)
+        units = torch.tensor(self._plan.evaluation.action_units())
         errors = normalized[: len(units)] * units
         by_group = {name: errors[it].mean().item() for name, it in self._plan.groups.items()}
         self.record.errors[self.record.step] = by_group
