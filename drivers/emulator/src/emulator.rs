@@ -14,7 +14,7 @@ use crate::network::{Network, Route};
 use crate::north::North;
 use crate::wave::{self, CONTROL_PORTS, Hand};
 use crate::world::World;
-use crate::{CONTROL_PORT, Error, Layout, Settings, Status, TARE_PORTS, remote};
+use crate::{CONTROL_PORT, Error, Flaws, Layout, Settings, Status, TARE_PORTS, remote};
 
 /// The period of a hand's joint packets, and so the resolution of every delay.
 const STEP: Duration = Duration::from_millis(2);
@@ -40,7 +40,7 @@ enum Service {
 
 impl Emulator {
     /// Opens every port. Nothing is sent or answered before [`run`](Self::run).
-    pub fn open(settings: Settings) -> Result<Self, Error> {
+    pub fn open(settings: Settings, flaws: Flaws) -> Result<Self, Error> {
         let sides = settings.layout.direct_hands();
         let hand_services = sides.iter().flat_map(|&side| {
             let index = side as usize;
@@ -67,7 +67,7 @@ impl Emulator {
                 .collect::<Result<_, _>>()?,
             load_cell: settings.load_cell.map(LoadCell::open).transpose()?,
             network: Network::new(settings.seed),
-            world: Arc::new(Mutex::new(World::new(settings.seed))),
+            world: Arc::new(Mutex::new(World::new(settings.seed, flaws))),
         })
     }
 

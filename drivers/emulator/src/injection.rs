@@ -20,8 +20,11 @@ mode                    the pendant changes North's mode, and the arms go home
 clock SECONDS           step North's clock, by up to a day either way
 estop                   press the emergency stop
 press FINGERTIP NEWTONS press a fingertip against the load cell
+knead FINGERTIP|none    the same, with forces that change along all three axes
+pad on, pad off         lay a soft pad under the fingertips
+pose JOINT=RAD…, sweep  put joints somewhere by hand, or take each through its travel
 mend                    undo all of the above
-sheet SEED, sheet none  start again at the home pose, with another sheet or none
+sheet SEED|none|again   start again at the home pose, with another sheet, none or the same
 status                  change nothing";
 
 /// Carries out one line, or says what is wrong with it.
@@ -29,6 +32,9 @@ pub fn inject(world: &mut World, layout: Layout, line: &str) -> Result<(), Strin
     let milliseconds = |text| number(text, 0.0, 5000.0).map(|ms| Duration::from_secs_f64(ms / 1e3));
     let share = |text: &str| number(text.trim_end_matches('%'), 0.0, 100.0).map(|it| it / 100.0);
     let device = |name| device(layout, name);
+    if world.simulator.handle(line)? {
+        return Ok(());
+    }
     match line.split_whitespace().collect::<Vec<_>>()[..] {
         ["delay", time] => world.impairment.delay = milliseconds(time)?,
         ["jitter", time] => world.impairment.jitter = milliseconds(time)?,
@@ -51,18 +57,14 @@ pub fn inject(world: &mut World, layout: Layout, line: &str) -> Result<(), Strin
         }
         ["clock", seconds] => world.clock_step = number(seconds, -86_400.0, 86_400.0)?,
         ["estop"] => world.is_stopped = true,
-        ["press", name, newtons] => {
-            let place = world.robot.fingertips.iter().position(|it| it == name);
-            let place = place.ok_or_else(|| format!("there is no fingertip `{name}`"))?;
-            world.presses[place] = number(newtons, 0.0, 200.0)?;
-        }
         ["mend"] => {
             (world.impairment, world.is_stopped) = (Impairment::default(), false);
             world.frozen.clear();
-            world.presses.fill(0.0);
+            world.simulator.let_go();
             world.conditions.iter_mut().for_each(|it| (it.is_cut, it.is_broken) = (false, false));
         }
         ["sheet", "none"] => world.lay_sheet(None),
+        ["sheet", "again"] => world.lay_sheet(world.sheet),
         ["sheet", seed] => {
             world.lay_sheet(Some(seed.parse().map_err(|_| format!("`{seed}` is no seed"))?));
         }
@@ -72,7 +74,7 @@ pub fn inject(world: &mut World, layout: Layout, line: &str) -> Result<(), Strin
     Ok(())
 }
 
-fn number(text: &str, least: f64, most: f64) -> Result<f64, String> {
+pub fn number(text: &str, least: f64, most: f64) -> Result<f64, String> {
     let number = text.parse().ok().filter(|number| (least..=most).contains(number));
     number.ok_or_else(|| format!("`{text}` is not a number from {least} to {most}"))
 }
@@ -89,9 +91,10 @@ fn device(layout: Layout, name: &str) -> Result<Device, String> {
 fn no_line_of_known_words_and_awkward_numbers_breaks_the_world() {
     let awkward =
         ["", "-1", "0", "1e300", "NaN", "100%", "north", "left_hand", "left_ring", "none"];
-    let (mut world, mut network) = (World::new(0), crate::network::Network::new(0));
+    let (mut world, mut network) =
+        (World::new(0, Default::default()), crate::network::Network::new(0));
     let mut accepted = 0;
-    for verb in INJECTIONS.split([' ', '\n', ',', '`']).filter(|word| !word.is_empty()) {
+    for verb in INJECTIONS.split([' ', '\n', ',', '`', '|']).filter(|word| !word.is_empty()) {
         for [first, second] in awkward.iter().flat_map(|first| awkward.map(|it| [*first, it])) {
             let line = format!("{verb} {first} {second}");
             if inject(&mut world, Layout::NorthHands, &line).is_ok() {

@@ -4,14 +4,18 @@
 //! is ours and no part of any robot. It shares its codecs with the drivers, so it shows that the
 //! runtime copes with links and faults, and cannot show that the codecs match real devices.
 
+mod askew;
 mod emulator;
 mod firmware;
+mod flaws;
+mod imperfect;
 mod injection;
 mod load_cell;
 mod network;
 mod north;
 mod pictures;
 mod remote;
+mod stand_in;
 mod wave;
 mod world;
 
@@ -20,6 +24,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::str::FromStr;
 
 pub use emulator::Emulator;
+pub use flaws::Flaws;
+pub use imperfect::Imperfect;
 pub use injection::INJECTIONS;
 pub use remote::{Remote, RemoteError, Status};
 

@@ -1,4 +1,4 @@
-//! A load cell on a pseudo-terminal. It feels whatever is injected with `press`.
+//! A load cell on a pseudo-terminal. It feels whatever is injected with `press` or `knead`.
 
 use std::io::{Read, Write};
 use std::time::Duration;
@@ -9,7 +9,7 @@ use serialport::{SerialPort, TTYPort};
 use crate::Error;
 use crate::emulator::Metronome;
 use crate::network::Network;
-use crate::world::{NORMAL_AXIS, World};
+use crate::world::World;
 
 /// Both makers' first bytes, so that noise looks like the start of a frame.
 const NOISE: [u8; 3] = [0xAA, 0x55, 0x0B];
@@ -35,7 +35,7 @@ impl LoadCell {
         self.far_end.name()
     }
 
-    pub fn step(&mut self, world: &World, network: &mut Network) {
+    pub fn step(&mut self, world: &mut World, network: &mut Network) {
         if !self.samples.is_due(world.now) {
             return;
         }
@@ -44,7 +44,7 @@ impl LoadCell {
         if self.is_streaming && self.far_end.bytes_to_read().is_ok_and(|unread| unread < 256) {
             let stamp = Some(world.now.as_micros() as u32);
             let mut sample = Sample { wrench: [0.0; 6], is_valid: true, stamp };
-            sample.wrench[NORMAL_AXIS] = world.presses.iter().sum();
+            sample.wrench[..3].copy_from_slice(&world.simulator.load());
             output.extend(network.is_noisy(world).then_some(NOISE).into_iter().flatten());
             match self.maker {
                 Maker::Bota => output.extend(bota::encode(&sample)),

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use origami_north::wire::{FINGERTIPS, span};
 use origami_robot::{Cameras, Description, FINGERTIP_AXES, Group, Robot, State, Time};
-use origami_sim::Simulator;
+use origami_sim::{Progress, Simulator};
 
-use crate::Status;
 use crate::firmware::Firmware;
 use crate::network::Impairment;
+use crate::{Flaws, Imperfect, Status};
 
 /// A group that has had no command for this long is resumed by the next.
 const PAUSE: Duration = Duration::from_millis(300);
@@ -37,14 +37,19 @@ pub struct Condition {
 
 pub struct World {
     pub robot: Description,
-    simulator: Simulator,
+    pub simulator: Imperfect,
+    flaws: Flaws,
+    /// The seed of the sheet, if there is one.
+    pub sheet: Option<u64>,
+    progress: Progress,
     pub cameras: Box<dyn Cameras>,
     start: Instant,
     /// When the present simulator began.
     origin: Duration,
+    /// These three are in the devices' terms, flaws and all.
     home: Vec<f64>,
     targets: Vec<f64>,
-    truth: State,
+    reading: State,
     commanded: [Duration; Group::ALL.len()],
     status: Status,
 
@@ -59,8 +64,6 @@ pub struct World {
     pub frozen: BTreeSet<String>,
     pub conditions: [Condition; 3],
     pub firmware: [Firmware; 2],
-    /// What presses on each fingertip from outside, N.
-    pub presses: [f64; FINGERTIPS],
     pub mode: i32,
     /// How far North's clock has been stepped, s.
     pub clock_step: f64,
@@ -68,20 +71,23 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(seed: u64) -> Self {
-        let (robot, mut simulator) = (origami_north::describe(), Simulator::with_bench(seed));
-        let mut truth = State::zeroed(simulator.description());
-        simulator.read(Time::ZERO, &mut truth);
+    pub fn new(seed: u64, flaws: Flaws) -> Self {
+        let (mut simulator, progress) = simulate(Some(seed), &flaws);
+        let mut reading = State::zeroed(simulator.description());
+        simulator.read(Time::ZERO, &mut reading);
         Self {
-            robot,
+            robot: origami_north::describe(),
             cameras: simulator.cameras(),
+            home: simulator.pose(),
+            targets: simulator.pose(),
             simulator,
+            flaws,
+            sheet: Some(seed),
+            progress,
             start: Instant::now(),
             origin: Duration::ZERO,
-            home: truth.joints.clone(),
-            targets: truth.joints.clone(),
-            shown: truth.clone(),
-            truth,
+            shown: reading.clone(),
+            reading,
             commanded: Default::default(),
             status: Status::default(),
             now: Duration::ZERO,
@@ -91,7 +97,6 @@ impl World {
             frozen: BTreeSet::new(),
             conditions: Default::default(),
             firmware: Default::default(),
-            presses: Default::default(),
             mode: 0,
             clock_step: 0.0,
             is_stopped: false,
@@ -100,8 +105,8 @@ impl World {
 
     /// Starts again from the home pose, before the sheet that `seed` picks or before none.
     pub fn lay_sheet(&mut self, seed: Option<u64>) {
-        self.simulator = seed.map_or(Simulator::without_bench(&self.home), Simulator::with_bench);
-        self.cameras = self.simulator.cameras();
+        (self.simulator, self.progress) = simulate(seed, &self.flaws);
+        (self.cameras, self.sheet) = (self.simulator.cameras(), seed);
         self.origin = self.now;
         self.targets.clone_from(&self.home);
     }
@@ -111,16 +116,15 @@ impl World {
         self.now = self.start.elapsed();
         let time = Time::ZERO + (self.now - self.origin);
         self.simulator.write(time, &self.targets);
-        self.simulator.read(time, &mut self.truth);
+        self.simulator.read(time, &mut self.reading);
         for group in Group::ALL.into_iter().filter(|group| !self.frozen.contains(group.name())) {
-            self.shown.joints[span(group)].copy_from_slice(&self.truth.joints[span(group)]);
+            self.shown.joints[span(group)].copy_from_slice(&self.reading.joints[span(group)]);
             self.group_stamps[group as usize] = self.now;
         }
         for (place, name) in self.robot.fingertips.iter().enumerate() {
             if !self.frozen.contains(name) {
                 let axes = place * FINGERTIP_AXES..(place + 1) * FINGERTIP_AXES;
-                self.shown.tactile[axes.clone()].copy_from_slice(&self.truth.tactile[axes.clone()]);
-                self.shown.tactile[axes.start + NORMAL_AXIS] += self.presses[place];
+                self.shown.tactile[axes.clone()].copy_from_slice(&self.reading.tactile[axes]);
                 self.fingertip_stamps[place] = self.now;
             }
         }
@@ -140,7 +144,7 @@ impl World {
         }
         if self.now - self.commanded[group as usize] > PAUSE {
             let gaps =
-                targets.iter().zip(&self.truth.joints[span(group)]).map(|(a, b)| (a - b).abs());
+                targets.iter().zip(&self.reading.joints[span(group)]).map(|(a, b)| (a - b).abs());
             self.status.resume_gap = gaps.fold(self.status.resume_gap, f64::max);
         }
         self.commanded[group as usize] = self.now;
@@ -183,7 +187,19 @@ impl World {
     }
 
     pub fn status(&self) -> Status {
-        let creases = self.simulator.progress().creases_done();
+        let creases = self.progress.creases_done();
         Status { outcome: self.simulator.outcome(), creases, ..self.status }
     }
+}
+
+/// North at its home pose, before the sheet that `seed` picks or before none.
+fn simulate(seed: Option<u64>, flaws: &Flaws) -> (Imperfect, Progress) {
+    let mut simulator = Simulator::with_bench(seed.unwrap_or_default());
+    if seed.is_none() {
+        let mut home = State::zeroed(simulator.description());
+        simulator.read(Time::ZERO, &mut home);
+        simulator = Simulator::without_bench(&home.joints);
+    }
+    let progress = simulator.progress();
+    (Imperfect::new(Box::new(simulator), flaws.clone()), progress)
 }

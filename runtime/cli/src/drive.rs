@@ -22,7 +22,7 @@ use crate::report::{Failure, Report};
 use crate::summary::summarise;
 use crate::systemd::Notifier;
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct DriveOptions {
     /// Brake and stop after this long; a torn sheet then no longer ends the run early
     #[arg(long, value_name = "N")]
@@ -51,6 +51,12 @@ pub struct DriveOptions {
     /// Move only these: left_arm, left_hand, right_arm, right_hand, body, neck
     #[arg(long, value_name = "GROUP", value_delimiter = ',')]
     only: Vec<Group>,
+    /// The robot's calibration [default: NAME.calibration.json beside NAME.toml, if it exists]
+    #[arg(long, value_name = "FILE.json")]
+    pub calibration: Option<PathBuf>,
+    /// Take the robot's senses as they read
+    #[arg(long, conflicts_with = "calibration")]
+    pub no_calibration: bool,
     /// Listen for `origami ctl` here [default: $ORIGAMI_SOCKET, or in this user's runtime folder]
     #[arg(long, value_name = "PATH", conflicts_with = "virtual_time")]
     socket: Option<PathBuf>,

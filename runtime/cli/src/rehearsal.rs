@@ -1,9 +1,11 @@
 //! Lets an operator practise on the simulator.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use origami_robot::{Description, Group, Time};
+use origami_emulator::{Flaws, Imperfect};
+use origami_robot::{Calibration, Description, Group, Robot, Time};
 use origami_sim::{Mishap, Simulator, Unlucky};
 
 use crate::report::Failure;
@@ -11,7 +13,7 @@ use crate::report::Failure;
 /// Long enough for every threshold, and short enough to be over before anybody resets.
 const MISHAP_LENGTH: Duration = Duration::from_secs(1);
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Rehearsal on the simulator")]
 pub struct Rehearsal {
     /// Treat the simulator or an emulator as hardware: it waits for a go, and faults wait for a reset
@@ -21,6 +23,9 @@ pub struct Rehearsal {
     /// emergency-stop, device-fault or obstacle
     #[arg(long, value_name = "KIND@SECONDS", value_parser = parse)]
     mishap: Vec<(Mishap, Time)>,
+    /// Plant errors in the simulator's senses, as `origami rig emulate` does
+    #[arg(long, value_name = "FILE.json")]
+    flaws: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -35,10 +40,20 @@ enum Kind {
 }
 
 impl Rehearsal {
-    pub fn stage(&self, simulator: Simulator) -> Unlucky {
+    pub fn stage(
+        &self,
+        simulator: Simulator,
+        calibration: Option<Calibration>,
+    ) -> Result<Box<dyn Robot>, Failure> {
         let add = |robot: Unlucky, &(mishap, at)| robot.with(mishap, at..at + MISHAP_LENGTH);
         let robot = self.mishap.iter().fold(Unlucky::new(simulator), add);
-        if self.as_hardware { robot.posing_as_hardware() } else { robot }
+        let robot = Box::new(if self.as_hardware { robot.posing_as_hardware() } else { robot });
+        if self.flaws.is_none() && calibration.is_none() {
+            return Ok(robot);
+        }
+        let mut robot = Imperfect::new(robot, load_flaws(self.flaws.as_deref())?);
+        robot.calibration = calibration;
+        Ok(Box::new(robot))
     }
 
     /// The same for a robot that comes from a description.
@@ -46,11 +61,19 @@ impl Rehearsal {
         if !self.mishap.is_empty() {
             return Err(Failure::refused("--mishap needs `--robot sim`; see `origami rig inject`"));
         }
+        if self.flaws.is_some() {
+            return Err(Failure::refused("--flaws needs `--robot sim`; see `origami rig emulate`"));
+        }
         if self.as_hardware && !robot.hardware {
             (robot.hardware, robot.waives_real_time) = (true, true);
         }
         Ok(())
     }
+}
+
+pub fn load_flaws(path: Option<&Path>) -> Result<Flaws, Failure> {
+    let load = |path| Flaws::load(path).map_err(|cause| Failure::refused_file(path, cause));
+    path.map_or(Ok(Flaws::default()), load)
 }
 
 fn parse(text: &str) -> Result<(Mishap, Time), String> {

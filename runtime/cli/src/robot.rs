@@ -8,7 +8,7 @@ use clap::Args;
 use origami_emulator::Layout;
 use origami_link::Access;
 use origami_robot::{Description, Group, Robot};
-use origami_setup::{DeviceError, RobotFile, built_in_robot};
+use origami_setup::{CalibrationFile, DeviceError, Identity, RobotFile, built_in_robot};
 use origami_sim::Simulator;
 use serde_json::json;
 
@@ -53,7 +53,14 @@ impl RobotChoice {
         let Self::File(path) = self else {
             let simulator = simulator();
             let progress = simulator.progress();
-            let robot = Box::new(drive.rehearsal.stage(simulator));
+            let load = |path| {
+                drive.check_outputs(path)?;
+                let file =
+                    CalibrationFile::load(path, &Identity::simulator(), &self.description()?);
+                file.map(|file| file.calibration).map_err(Failure::refused)
+            };
+            let calibration = drive.calibration.as_deref().map(load).transpose()?;
+            let robot = drive.rehearsal.stage(simulator, calibration)?;
             return Ok(Opened { robot, creases: Some(Box::new(move || progress.creases_done())) });
         };
         let mut file = load(path)?;
@@ -62,6 +69,14 @@ impl RobotChoice {
             return Err(Failure::refused("--virtual-time needs `--robot sim`"));
         }
         drive.rehearsal.apply(&mut file.description)?;
+        let found = file.calibration.take().filter(|_| !drive.no_calibration);
+        file.calibration = drive.calibration.clone().or(found);
+        match &file.calibration {
+            Some(path) => {
+                drive.check_outputs(path).map(|()| eprintln!("calibration: {}", path.display()))?
+            }
+            None => eprintln!("calibration: none"),
+        }
         let robot = file.open(&Access { may_send: !drive.shadow, ..Access::default() })?;
         let creases = robot.creases().map(|creases| Box::new(creases) as _);
         Ok(Opened { robot: Box::new(robot), creases })
@@ -78,7 +93,10 @@ pub fn load(path: &Path) -> Result<RobotFile, Failure> {
 
 impl From<DeviceError> for Failure {
     fn from(error: DeviceError) -> Self {
-        Self::failed(error)
+        match error {
+            DeviceError::Calibration(_) => Self::refused(error),
+            _ => Self::failed(error),
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use origami_robot::{Source, Time};
 
+use crate::calibrated::TareNews;
 use crate::log::Log;
 use crate::planner::Planner;
 use crate::real_time::{monotonic, sleep_until};
@@ -91,6 +92,7 @@ pub struct Virtual<'a, F> {
     pub planner: Planner,
     pub source: &'a mut dyn Source,
     pub log: &'a mut Log,
+    pub tares: TareNews,
     pub on_progress: F,
     pub next_report: Duration,
 }
@@ -116,6 +118,7 @@ impl<F: FnMut(&Progress)> Clock for Virtual<'_, F> {
 
     fn end_tick(&mut self, _has_asked: bool) {
         self.log.update();
+        self.tares.tell(&mut self.log.journal);
         if self.now >= self.next_report {
             self.next_report = self.now + PROGRESS_INTERVAL;
             self.log.report(&mut self.on_progress);

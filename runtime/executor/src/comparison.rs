@@ -9,6 +9,7 @@ use origami_robot::{
 };
 
 use crate::ReplayError;
+use crate::calibrated::Aligner;
 use crate::planner::Cue;
 
 /// Readings that are kept while a request is open. Only a hung source leaves more.
@@ -40,6 +41,7 @@ pub struct JointDifference {
 
 pub struct Rival<'a> {
     source: &'a mut dyn Source,
+    aligner: Aligner,
     camera_names: Vec<String>,
     /// A request's frames come with its answer, so the source waits there and catches up later.
     open: Option<(State, Cue)>,
@@ -59,6 +61,7 @@ impl<'a> Rival<'a> {
         }
         Ok(Self {
             source,
+            aligner: Aligner::new(header)?,
             camera_names: header.robot.cameras.clone(),
             open: None,
             unseen: VecDeque::new(),
@@ -83,7 +86,7 @@ impl<'a> Rival<'a> {
         let asked = request.map(|cue| (moment.tick.state.clone(), cue));
         self.unseen.push_back(moment.tick.state);
         if self.open.is_none() {
-            self.unseen.drain(..).for_each(|state| self.source.observe(&state));
+            self.unseen.drain(..).for_each(|state| self.aligner.observe(self.source, &state));
             self.open = asked;
         }
         Ok(())
@@ -114,7 +117,7 @@ impl<'a> Rival<'a> {
         let Some(recorded) = &planned.chunk else { return Ok(()) };
         let cameras = &mut Recorded { frames: &planned.frames, names: &self.camera_names };
         if let Plan::Chunk(other) =
-            self.source.plan(Request { state, cameras, delay_steps, continuity })?
+            self.aligner.plan(self.source, Request { state, cameras, delay_steps, continuity })?
         {
             self.compare(planned.requested, [recorded, &other]);
         }

@@ -5,6 +5,7 @@
 //! reaches the source, the operator and the run's log through queues that never block or allocate.
 
 mod black_box;
+mod calibrated;
 mod clock;
 mod comparison;
 mod console;
@@ -23,6 +24,7 @@ mod replay;
 mod run;
 mod summary;
 
+pub use calibrated::Calibrated;
 pub use comparison::{Comparison, JointDifference};
 pub use console::{Console, OrderError};
 pub use options::{Delay, Options, SetupError};

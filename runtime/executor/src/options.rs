@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use origami_control::{Config, ConfigError, Supervision};
 use origami_record::Header;
-use origami_robot::{Description, Groups, Source, Time};
-use serde_json::Value;
+use origami_robot::calibration::Misfit;
+use origami_robot::{Calibration, Description, Groups, Source, Time};
+use serde_json::{Value, json};
 
 use crate::{Console, Destination, real_time};
 
@@ -45,8 +46,6 @@ pub struct Options {
     pub fault_folder: Option<PathBuf>,
     /// What the source is, for recordings.
     pub source: Value,
-    /// The calibration in use, for recordings.
-    pub calibration: Value,
     /// The operator's end of the run.
     pub console: Console,
     /// Set this, from any thread or a signal handler, to brake and end the run as a fault.
@@ -71,7 +70,6 @@ impl Default for Options {
             record: None,
             fault_folder: None,
             source: Value::Null,
-            calibration: Value::Null,
             console: Console::default(),
             stop: Arc::default(),
         }
@@ -83,6 +81,7 @@ impl Options {
     pub(crate) fn header(
         &self,
         robot: &Description,
+        calibration: Option<Calibration>,
         source: &dyn Source,
     ) -> Result<Header, SetupError> {
         if let Some(seconds) = self.seconds.filter(|seconds| seconds.is_nan() || *seconds <= 0.0) {
@@ -115,7 +114,7 @@ impl Options {
                 start_pose: source.start_pose().map(Vec::from),
             },
             source: self.source.clone(),
-            calibration: self.calibration.clone(),
+            calibration: json!(calibration),
             controller: None,
         })
     }
@@ -137,6 +136,8 @@ pub enum Delay {
 pub enum SetupError {
     #[error(transparent)]
     Config(#[from] ConfigError),
+    #[error("the calibration does not fit the robot: {0}")]
+    Calibration(#[from] Misfit),
     #[error("the time limit is {0} s; it must be above zero")]
     Seconds(f64),
     #[error(

@@ -10,6 +10,7 @@ use origami_robot::{
 };
 use rtrb::{Consumer, Producer, RingBuffer};
 
+use crate::calibrated::Aligner;
 use crate::clock::Epoch;
 use crate::panics::caught;
 use crate::queue::{Receiver, Sender, queue};
@@ -23,6 +24,7 @@ const ROUNDING: Duration = Duration::from_micros(1);
 /// log gets a receipt for each answer, with the chunk and its frames if `is_recorded`.
 pub fn link(
     robot: &mut dyn Robot,
+    aligner: Aligner,
     capacity: usize,
     is_recorded: bool,
 ) -> (Link, Planner, mpsc::Receiver<Receipt>) {
@@ -46,6 +48,7 @@ pub fn link(
         spent: spent_receiver,
         receipts,
         viewer,
+        aligner,
         panic: None,
     };
     (Link { readings, answers, spent, asked: Time::ZERO }, planner, receipt_receiver)
@@ -118,6 +121,7 @@ pub struct Planner {
     spent: Consumer<Answer>,
     receipts: mpsc::Sender<Receipt>,
     viewer: Viewer,
+    aligner: Aligner,
     /// A source that has panicked is never called again, so its broken state is not seen.
     panic: Option<String>,
 }
@@ -130,15 +134,16 @@ impl Planner {
 
     /// Shows `source` every state that is waiting, and answers the requests among them.
     pub fn serve(&mut self, source: &mut dyn Source) {
-        let Self { readings, answers, spent, receipts, viewer, panic } = self;
+        let Self { readings, answers, spent, receipts, viewer, aligner, panic } = self;
         let mut serve = |Reading { state, request }: &mut Reading| {
             while spent.pop().is_ok() {}
-            let _ = guarded(panic, || source.observe(state));
+            let _ = guarded(panic, || aligner.observe(source, state));
             let Some((requested, (delay_steps, continuity))) = *request else { return };
 
             viewer.asked = requested;
             let request = Request { state, cameras: viewer, delay_steps, continuity };
-            let plan = guarded(panic, || source.plan(request)).and_then(|it| it.map_err(in_words));
+            let plan = guarded(panic, || aligner.plan(source, request))
+                .and_then(|it| it.map_err(in_words));
             let (answer, failure) = match (viewer.stale.take(), plan) {
                 (Some(stale), _) => (Err(stale), None),
                 (None, Ok(plan)) => (Ok(plan), None),

@@ -2,6 +2,7 @@
 
 use origami_control::{ConfigError, Controller, Event, Inputs, Tick};
 use origami_record::{Extent, Header, Moment, Planned, Reader};
+use origami_robot::calibration::Misfit;
 use origami_robot::{Description, Source, SourceError, Time};
 
 use crate::Comparison;
@@ -43,6 +44,8 @@ pub enum ReplayError {
     Config(#[from] ConfigError),
     #[error("its stored controller is not usable: {0}")]
     Controller(#[from] serde_json::Error),
+    #[error("its calibration is not usable: {0}")]
+    Calibration(#[from] Misfit),
     #[error("its chunks have {recorded} steps a second, and the other policy's {other}")]
     StepRate { recorded: f64, other: f64 },
     #[error("the other policy failed at {:.2} s: {cause}", time.seconds())]

@@ -11,6 +11,7 @@ use origami_control::{Controller, Ending, Fault};
 use origami_record::{Header, Level};
 use origami_robot::{Robot, Source, State};
 
+use crate::calibrated::{Aligner, Calibrated};
 use crate::clock::{Epoch, PROGRESS_INTERVAL, RealTime, Virtual, wait_for};
 use crate::control_loop::ControlLoop;
 use crate::discipline::Discipline;
@@ -41,14 +42,16 @@ pub fn run_virtual(
     if robot.description().hardware && !robot.is_simulated() {
         return Err(SetupError::VirtualHardware);
     }
-    let header = options.header(robot.description(), source)?;
-    let (mut control, planner, mut log) = assemble(robot, &header, options, Duration::ZERO)?;
+    let (mut robot, header) = calibrate(robot, source, options)?;
+    let tares = robot.tare_news();
+    let (mut control, planner, mut log) = assemble(&mut robot, &header, options, Duration::ZERO)?;
     let ending = control.run(&mut Virtual {
         now: Duration::ZERO,
         options,
         planner,
         source,
         log: &mut log,
+        tares,
         on_progress: &mut on_progress,
         next_report: Duration::ZERO,
     });
@@ -68,12 +71,13 @@ pub fn run_real_time(
     options: &Options,
     mut on_progress: impl FnMut(&Progress),
 ) -> Result<Summary, SetupError> {
-    let mut header = options.header(robot.description(), &*source)?;
+    let (mut robot, mut header) = calibrate(robot, &*source, options)?;
+    let mut tares = robot.tare_news();
     let discipline = Discipline::settle(&header, options)?;
     header.started_ns =
         SystemTime::UNIX_EPOCH.elapsed().map_or(0, |it| it.as_nanos() as u64).max(1);
     let backlog = options.answer_timeout.min(MAX_BACKLOG) + SPARE_BACKLOG;
-    let (mut control, mut planner, mut log) = assemble(robot, &header, options, backlog)?;
+    let (mut control, mut planner, mut log) = assemble(&mut robot, &header, options, backlog)?;
     let epoch = Epoch::default();
     planner.follow(epoch.clone());
     let source = SourceThread::spawn(planner, source)?;
@@ -92,6 +96,7 @@ pub fn run_real_time(
         while !is_over {
             is_over = wait_for(PROGRESS_INTERVAL, || ticking.is_finished());
             log.update();
+            tares.tell(&mut log.journal);
             log.report(&mut on_progress);
         }
         Ok::<_, SetupError>(ticking.join().unwrap_or_else(|panic| resume_unwind(panic)))
@@ -107,6 +112,18 @@ pub fn run_real_time(
     Ok(Summary { had_priority: discipline.has_priority, ..conclude(control, ending, log) })
 }
 
+/// The robot as the loop is to see it, and how `source` is to drive that.
+fn calibrate<'a>(
+    robot: &'a mut dyn Robot,
+    source: &dyn Source,
+    options: &Options,
+) -> Result<(Calibrated<'a>, Header), SetupError> {
+    let calibration = robot.calibration().cloned();
+    let robot = Calibrated::new(robot, source.cameras())?;
+    let header = options.header(robot.description(), calibration, source)?;
+    Ok((robot, header))
+}
+
 /// The loop, and the far ends of its queues, which hold `backlog` of ticks.
 fn assemble<'a>(
     robot: &'a mut dyn Robot,
@@ -118,7 +135,7 @@ fn assemble<'a>(
     let rate_hz = header.config.control_rate_hz;
     let capacity = (backlog.as_secs_f64() * rate_hz) as usize + 1;
     let is_recorded = options.record.is_some() || options.fault_folder.is_some();
-    let (link, planner, receipts) = link(robot, capacity, is_recorded);
+    let (link, planner, receipts) = link(robot, Aligner::new(header)?, capacity, is_recorded);
     let (log, entries) = queue(capacity, || Entry::blank(&header.robot));
     let (state, fault, panic) = (State::zeroed(&header.robot), None, None);
     let control =

@@ -20,7 +20,7 @@ pub struct Header {
     pub supervision: Supervision,
     /// What planned the motion, such as a bundle with its hashes, engine and seed.
     pub source: Value,
-    /// The calibration in use, or null.
+    /// The calibration in use, or null. The ticks and frames hold values that it has corrected.
     pub calibration: Value,
     /// The controller just before the first tick, if that is not the run's first.
     pub controller: Option<Value>,

@@ -82,6 +82,16 @@ pub struct Joint {
     pub start: Option<f64>,
 }
 
+impl Joint {
+    /// The angle that lies `share` of its group's [reach](Group::test_reach) from `angle`, towards
+    /// the middle of its range.
+    pub fn nudged(&self, angle: f64, share: f64) -> f64 {
+        let Limits { lower, upper, .. } = self.limits;
+        let reach = self.group.test_reach().min((upper - lower) / 2.0);
+        angle.clamp(lower, upper) + share * reach.copysign(lower.midpoint(upper) - angle)
+    }
+}
+
 /// A joint's bounds. Those on derivatives hold in both directions.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Limits {

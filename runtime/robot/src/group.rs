@@ -25,6 +25,15 @@ impl Group {
     pub fn name(self) -> &'static str {
         ["left_arm", "left_hand", "right_arm", "right_hand", "body", "neck"][self as usize]
     }
+
+    /// How far a test or a calibration moves its joints, rad.
+    pub fn test_reach(self) -> f64 {
+        match self {
+            Self::LeftHand | Self::RightHand => 0.1,
+            Self::LeftArm | Self::RightArm | Self::Neck => 0.05,
+            Self::Body => 0.02,
+        }
+    }
 }
 
 impl fmt::Display for Group {

@@ -47,6 +47,25 @@ impl Image {
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
+
+    /// The channels at a column and row that may lie between pixels, or beyond the edge, which is
+    /// then repeated. A grey picture gives its one channel three times.
+    pub fn sample(&self, [x, y]: [f64; 2]) -> [f32; 3] {
+        let between = |place: f64, side: usize| {
+            let place = place.clamp(0.0, (side - 1) as f64) as f32;
+            let first = place as usize;
+            (first, (first + 1).min(side - 1), place - first as f32)
+        };
+        let ((left, right, across), (top, bottom, down)) =
+            (between(x, self.width), between(y, self.height));
+        let channels = self.format.channels();
+        std::array::from_fn(|channel| {
+            let at = |x, y| self.bytes[(y * self.width + x) * channels + channel.min(channels - 1)];
+            let row =
+                |y| f32::from(at(left, y)) * (1.0 - across) + f32::from(at(right, y)) * across;
+            row(top) * (1.0 - down) + row(bottom) * down
+        })
+    }
 }
 
 /// The order of a pixel's channels.

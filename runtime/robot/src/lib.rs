@@ -3,6 +3,7 @@
 //! The two traits are the ends of the loop: a [`Source`] plans [`Chunk`]s and a [`Robot`] follows
 //! them. Angles are radians, forces newtons, and torques newton-metres.
 
+pub mod calibration;
 mod chunk;
 mod description;
 mod group;
@@ -16,6 +17,7 @@ mod thresholds;
 mod time;
 mod timeline;
 
+pub use calibration::Calibration;
 pub use chunk::Chunk;
 pub use description::{Description, Joint, JointOrder, Limits, NameError};
 pub use group::{Group, Groups, UnknownGroup};

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Chunk, Description, Groups, Image, State, Time};
+use crate::{Calibration, Chunk, Description, Groups, Image, State, Time};
 
 /// A robot's joints and touch, as the control thread sees them.
 ///
@@ -13,6 +13,12 @@ use crate::{Chunk, Description, Groups, Image, State, Time};
 pub trait Robot: Send {
     /// What the robot consists of. Every vector follows this order.
     fn description(&self) -> &Description;
+
+    /// What has been measured of this robot's errors. The robot itself stays as it is: the
+    /// executor asks once, before a run, and corrects all that passes.
+    fn calibration(&self) -> Option<&Calibration> {
+        None
+    }
 
     /// Opens the port through which the inference thread gets frames. Called once, before a run.
     fn cameras(&mut self) -> Box<dyn Cameras>;

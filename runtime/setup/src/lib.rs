@@ -1,5 +1,6 @@
 //! Opens engines and robots, installs bundles and libraries, and checks the machine.
 
+mod calibration;
 mod doctor;
 mod engine;
 mod install;
@@ -9,6 +10,7 @@ mod robot;
 mod slots;
 mod tensorrt;
 
+pub use calibration::{CalibrationError, CalibrationFile, Identity, Reference};
 pub use doctor::{Check, Grade, examine_bundle, examine_machine};
 pub use engine::{EngineChoice, OpenError, open_policy, self_test};
 pub use install::{InstallError, install_runtime, missing_runtime};

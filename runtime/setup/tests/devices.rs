@@ -41,7 +41,7 @@ fn ticks_never_allocate_and_a_new_mode_ends_publishing_until_a_reset_and_a_go() 
     let address = Ipv4Addr::new(127, 251, high, low);
     let settings =
         Settings { layout: Layout::NorthHands, address, host: address, load_cell: None, seed: 0 };
-    let emulator = Emulator::open(settings).unwrap();
+    let emulator = Emulator::open(settings, Default::default()).unwrap();
     thread::spawn(|| emulator.run(&AtomicBool::new(false)));
     let file = RobotFile::parse(&emulated_robot(&settings, None)).unwrap();
     let robot = &mut file.open(&Access::drive()).unwrap();

@@ -11,6 +11,7 @@ use origami_setup::{EMULATED, emulated_robot};
 use serde_json::json;
 
 use super::{Target, stop_flag};
+use crate::rehearsal::load_flaws;
 use crate::report::{Failure, Report};
 
 #[derive(Args)]
@@ -33,11 +34,15 @@ pub struct Emulate {
     /// Picks the sheet's pose, and which messages are lost
     #[arg(long, default_value_t = 0, value_name = "N")]
     seed: u64,
+    /// Plant errors in its senses, for `origami calibrate` to find
+    #[arg(long, value_name = "FILE.json")]
+    flaws: Option<PathBuf>,
 }
 
 impl Emulate {
     pub fn execute(self) -> Result<Report, Failure> {
-        let Self { layout, output, address, host, load_cell, seed } = self;
+        let Self { layout, output, address, host, load_cell, seed, flaws } = self;
+        let flaws = load_flaws(flaws.as_deref())?;
         let settings = Settings { layout, address, host: host.unwrap_or(address), load_cell, seed };
         if address.is_unspecified() || settings.host.is_unspecified() {
             return Err(Failure::refused("0.0.0.0 is no address that a driver could be given"));
@@ -49,7 +54,7 @@ impl Emulate {
         }
         let refused = |error| Failure::refused_file(&output, error);
         let (file, stop) = (PendingFile::create(&output).map_err(refused)?, stop_flag()?);
-        let emulator = Emulator::open(settings).map_err(Failure::failed)?;
+        let emulator = Emulator::open(settings, flaws).map_err(Failure::failed)?;
         let text = emulated_robot(&settings, emulator.load_cell_port().as_deref());
         file.file().write_all(text.as_bytes()).and_then(|()| file.commit()).map_err(refused)?;
         eprintln!("emulating at {address} until Ctrl-C; use it with --robot {}", output.display());

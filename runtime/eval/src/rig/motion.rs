@@ -4,8 +4,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use origami_executor::{Mode, Options, Order, Playback, Progress, run_real_time};
-use origami_robot::{Cameras, Description, Group, Groups, Joint, Plan, Request, Robot, Source};
-use origami_robot::{SourceError, State, Time};
+use origami_robot::{Calibration, SourceError, State, Time};
+use origami_robot::{Cameras, Description, Groups, Joint, Plan, Request, Robot, Source};
 
 use super::Verdict;
 
@@ -13,15 +13,6 @@ use super::Verdict;
 const LEAD_IN: f64 = 0.8;
 /// How long the robot may take to get ready, s.
 const PATIENCE: f64 = 5.0;
-
-/// How far the joints of a group move, rad.
-pub fn amplitude(group: Group) -> f64 {
-    match group {
-        Group::LeftHand | Group::RightHand => 0.1,
-        Group::LeftArm | Group::RightArm | Group::Neck => 0.05,
-        Group::Body => 0.02,
-    }
-}
 
 /// A motion, as each joint's share of its amplitude at each time from zero on.
 #[derive(Clone, Copy)]
@@ -150,10 +141,7 @@ impl Source for Script {
             return Ok(Plan::Finished);
         }
         let target = |time: f64, (index, (joint, angle)): (usize, (&Joint, &f64))| {
-            let (lower, upper) = (joint.limits.lower, joint.limits.upper);
-            let reach = amplitude(joint.group).min((upper - lower) / 2.0);
-            let share = self.shape.rounded(index, time);
-            angle.clamp(lower, upper) + share * reach.copysign(lower.midpoint(upper) - angle)
+            joint.nudged(*angle, self.shape.rounded(index, time))
         };
         let joints = self.robot.joints.iter().zip(&request.state.joints).enumerate();
         let times = (0..self.chunk_steps()).map(|step| step as f64 / Playback::RATE_HZ - LEAD_IN);
@@ -173,6 +161,10 @@ struct Probe<'a> {
 impl Robot for Probe<'_> {
     fn description(&self) -> &Description {
         &self.description
+    }
+
+    fn calibration(&self) -> Option<&Calibration> {
+        self.inner.calibration()
     }
 
     fn cameras(&mut self) -> Box<dyn Cameras> {

@@ -12,7 +12,7 @@ use origami_robot::Groups;
 use origami_setup::{Assembly, DeviceError, RobotFile};
 
 use super::finding::Table;
-use super::motion::{Stage, amplitude};
+use super::motion::Stage;
 use super::{Finding, Helper, Soak, Verdict, links, stop, touch, tracking};
 
 /// One check.
@@ -94,7 +94,7 @@ impl Suite<'_> {
     pub fn motions(&self) -> Vec<String> {
         let robot = format!("robot: {}", self.file.description.name);
         let groups = self.groups.iter().map(|group| {
-            let reach = amplitude(group);
+            let reach = group.test_reach();
             format!("{group}: each joint moves about {reach} rad towards the middle of its range")
         });
         let scenarios = self.chosen().filter_map(|scenario| {

@@ -7,7 +7,7 @@ use origami_robot::Description;
 
 use super::Verdict;
 use super::finding::{Plot, Table, milliseconds};
-use super::motion::{Point, Shape, Stage, amplitude};
+use super::motion::{Point, Shape, Stage};
 
 /// Long enough for North's arms to settle, s.
 const HOLD: f64 = 1.0;
@@ -162,7 +162,7 @@ fn measure(
         }
         let points = log.series(index);
         let (cells, problem) =
-            judge(robot, index, &Response::new(points.clone(), amplitude(joint.group)));
+            judge(robot, index, &Response::new(points.clone(), joint.group.test_reach()));
         if drawn.replace(joint.group) != Some(joint.group) || problem.is_some() {
             table.plots.push(plot(&joint.name, &points));
         }

@@ -9,14 +9,17 @@ use origami_emulator::{Remote, RemoteError};
 use origami_link::{Access, Device, POLL, Worker};
 use origami_north::North;
 use origami_north::bus::BusError;
-use origami_robot::{BadFrames, EmergencyStop, SourceError, State, Time};
+use origami_robot::{BadFrames, Calibration, EmergencyStop, SourceError, State, Time};
 use origami_robot::{Cameras, Description, FINGERTIP_AXES, Frame, Groups, Health, Outcome, Robot};
 
 use super::RobotFile;
 use super::roster::Share;
+use crate::{CalibrationError, CalibrationFile};
 
 /// The robot of a [`RobotFile`], with its devices open.
 pub struct Assembly {
+    /// What it gives as its [`calibration`](Robot::calibration).
+    pub calibration: Option<Calibration>,
     description: Description,
     members: Vec<Member>,
     referee: Option<Referee>,
@@ -41,6 +44,8 @@ struct Member {
 #[allow(missing_docs)]
 pub enum DeviceError {
     #[error(transparent)]
+    Calibration(#[from] CalibrationError),
+    #[error(transparent)]
     North(#[from] BusError),
     #[error(transparent)]
     Wave(#[from] origami_wave::Error),
@@ -57,6 +62,9 @@ pub enum DeviceError {
 impl RobotFile {
     /// Connects to the devices that the description names, and to nothing else. Nothing moves.
     pub fn open(&self, access: &Access) -> Result<Assembly, DeviceError> {
+        let load = |path| CalibrationFile::load(path, &self.identity(), &self.description);
+        let calibration = self.calibration.as_deref().map(load).transpose()?;
+        let calibration = calibration.map(|file| file.calibration);
         let remote = self.emulator.map(Remote::connect).transpose()?;
         let mut devices: Vec<Box<dyn Device>> = Vec::new();
         if let Some(settings) = &self.north {
@@ -71,7 +79,8 @@ impl RobotFile {
         let members = devices.into_iter().zip(&self.shares);
         let members = members.map(|(device, share)| Member::new(device, share, &mut description));
         let members = members.collect::<Result<_, _>>()?;
-        Ok(Assembly { description, members, referee: remote.map(Referee::spawn).transpose()? })
+        let referee = remote.map(Referee::spawn).transpose()?;
+        Ok(Assembly { description, calibration, members, referee })
     }
 }
 
@@ -144,6 +153,10 @@ impl Member {
 impl Robot for Assembly {
     fn description(&self) -> &Description {
         &self.description
+    }
+
+    fn calibration(&self) -> Option<&Calibration> {
+        self.calibration.as_ref()
     }
 
     fn cameras(&mut self) -> Box<dyn Cameras> {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::net::{IpAddr, SocketAddr, SocketAddrV4};
 use std::ops::RangeInclusive;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use origami_force_torque::robotous::DIVISORS;
 use origami_robot::{Description, Group, Joint};
@@ -13,6 +13,7 @@ use origami_wave::wire::{Serial, Side, TouchRequest};
 
 use super::roster::{Roster, Share};
 use super::schema::{self, Document, Flaw, Name, Number, PlacedThresholds, flaw};
+use crate::{CalibrationFile, Identity};
 
 const MAX_BYTES: u64 = 1 << 20;
 const POSITIVE: RangeInclusive<f64> = 1e-6..=1e6;
@@ -24,7 +25,9 @@ pub struct RobotFile {
     pub description: Description,
     /// The control port of the emulator that stands in for the hardware, if one does.
     pub emulator: Option<SocketAddr>,
-    /// The rig's reference sensor. It is no part of the robot.
+    /// The calibration that it is opened with: the one beside the description, if there is one.
+    pub calibration: Option<PathBuf>,
+    /// The reference sensor of the rig and of calibration. It is no part of the robot.
     pub load_cell: Option<origami_force_torque::Settings>,
     pub(super) north: Option<origami_north::Settings>,
     pub(super) wave: Option<(SocketAddrV4, Vec<Wanted>)>,
@@ -51,7 +54,18 @@ impl RobotFile {
         if File::open(path)?.take(MAX_BYTES + 1).read_to_string(&mut text)? as u64 > MAX_BYTES {
             return Err(DescriptionError::Oversized);
         }
-        Self::parse(&text)
+        // A link that leads nowhere is a calibration that is missing, not a robot without one.
+        let calibration = Some(CalibrationFile::beside(path));
+        let calibration = calibration.filter(|path| path.symlink_metadata().is_ok());
+        Ok(Self { calibration, ..Self::parse(&text)? })
+    }
+
+    /// What a calibration is tied to. A hand is opened only if it reports the serial number here.
+    pub fn identity(&self) -> Identity {
+        let hands = self.wave.iter().flat_map(|(_, hands)| hands);
+        let serials = hands.map(|hand| (hand.side.group().to_string(), hand.serial.to_string()));
+        let name = self.description.name.clone();
+        Identity { name, simulated: self.emulator.is_some(), serials: serials.collect() }
     }
 
     /// Checks a file's text.
@@ -105,7 +119,8 @@ impl RobotFile {
             }
         }
         let load_cell = document.load_cell.as_ref().map(check_load_cell).transpose()?;
-        Ok(Self { description: robot, emulator: document.emulator, load_cell, north, wave, shares })
+        let (emulator, calibration) = (document.emulator, None);
+        Ok(Self { description: robot, emulator, calibration, load_cell, north, wave, shares })
     }
 }
 
