@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use origami_robot::{Description, FINGERTIP_AXES, Group};
+use origami_robot::{Description, FINGERTIP_AXES};
 use serde::Deserialize;
 
 const FORMAT: u32 = 1;
@@ -97,15 +97,11 @@ impl Flaws {
             return Err(format!("its format is version {other}, and this program reads {FORMAT}"));
         }
         let is_joint = |name: &String| north.joints.iter().any(|joint| joint.name == *name);
-        let is_sensor =
-            |name: &String| north.fingertips.contains(name) || north.cameras.contains(name);
         let shown = self.cameras.values().flat_map(|camera| &camera.shows);
         let unknown = (self.joints.keys().find(|name| !is_joint(name)))
             .or(self.fingertips.keys().find(|name| !north.fingertips.contains(name)))
             .or(self.cameras.keys().chain(shown).find(|name| !north.cameras.contains(name)))
-            .or(self.delays_ms.keys().find(|name| {
-                !is_sensor(name) && !Group::ALL.map(Group::name).contains(&name.as_str())
-            }));
+            .or(self.delays_ms.keys().find(|name| !north.has_part(name)));
         if let Some(name) = unknown {
             return Err(format!("the simulator has no `{name}` of that kind"));
         }

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use origami_robot::Group;
-
 use crate::Layout;
 use crate::network::Impairment;
 use crate::world::{Device, World};
@@ -45,8 +43,7 @@ pub fn inject(world: &mut World, layout: Layout, line: &str) -> Result<(), Strin
         ["fault", name] => world.conditions[device(name)? as usize].is_broken = true,
         ["restart", name] => world.restart(device(name)?),
         ["freeze", name] => {
-            let mut sensors = world.robot.fingertips.iter().chain(&world.robot.cameras);
-            if !(Group::ALL.map(Group::name).contains(&name) || sensors.any(|it| it == name)) {
+            if !world.robot.has_part(name) {
                 return Err(format!("`{name}` is no joint group, fingertip or camera"));
             }
             world.frozen.insert(name.into());

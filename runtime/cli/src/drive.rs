@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use clap::Args;
 use origami_executor::{Destination, Options, Progress, Summary};
-use origami_robot::{Group, Robot, Source};
+use origami_robot::{Group, Groups, Robot, Source};
 use origami_setup::Remote;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
 use signal_hook::flag;
@@ -74,6 +74,12 @@ pub struct DriveOptions {
 }
 
 impl DriveOptions {
+    /// For a calibration's own motion. The simulator does not wait, and plans at every step.
+    pub fn for_calibration(is_simulated: bool, only: Groups, record: Option<PathBuf>) -> Self {
+        let only = only.iter().collect();
+        Self { speed: 1.0, virtual_time: is_simulated, only, record, ..Self::default() }
+    }
+
     /// Refuses outputs that would destroy something, before any time is spent on loading.
     pub fn check_outputs(&self, input: &Path) -> Result<(), Failure> {
         let [record, commands] = [&self.record, &self.commands].map(Option::as_deref);

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use clap::Args;
 use origami_emulator::Layout;
 use origami_link::Access;
-use origami_robot::{Description, Group, Robot};
+use origami_robot::{Description, Group, Groups, Robot};
 use origami_setup::{CalibrationFile, DeviceError, Identity, RobotFile, built_in_robot};
 use origami_sim::Simulator;
 use serde_json::json;
@@ -89,6 +89,17 @@ pub fn load(path: &Path) -> Result<RobotFile, Failure> {
         return Err(Failure::refused_file(path, cause));
     }
     RobotFile::load(path).map_err(|error| Failure::refused_file(path, error))
+}
+
+/// Those that `--only` names. The body can swing the whole robot, so it moves only when it is named.
+pub fn groups_to_move(robot: &Description, only: &[Group]) -> Result<Groups, Failure> {
+    match only.iter().find(|&&group| !robot.groups().contains(group)) {
+        Some(group) => Err(Failure::refused(format!("the robot has no group `{group}`"))),
+        None if only.is_empty() => {
+            Ok(robot.groups().iter().filter(|&group| group != Group::Body).collect())
+        }
+        None => Ok(only.iter().copied().collect()),
+    }
 }
 
 impl From<DeviceError> for Failure {

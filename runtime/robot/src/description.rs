@@ -39,6 +39,12 @@ impl Description {
         self.joints.iter().map(|joint| joint.group).collect()
     }
 
+    /// Whether it has a joint group, a fingertip or a camera of this name.
+    pub fn has_part(&self, name: &str) -> bool {
+        let mut sensors = self.fingertips.iter().chain(&self.cameras);
+        self.groups().iter().any(|group| group.name() == name) || sensors.any(|it| it == name)
+    }
+
     /// Finds a joint by its name or its name in datasets.
     pub fn joint(&self, name: &str) -> Option<usize> {
         self.joints

@@ -56,7 +56,7 @@ impl Target {
 }
 
 /// A flag that Ctrl-C and its kin set, in place of ending the process.
-fn stop_flag() -> Result<Arc<AtomicBool>, Failure> {
+pub fn stop_flag() -> Result<Arc<AtomicBool>, Failure> {
     let stop = Arc::default();
     for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] {
         signal_hook::flag::register(signal, Arc::clone(&stop)).map_err(Failure::failed)?;
@@ -65,12 +65,12 @@ fn stop_flag() -> Result<Arc<AtomicBool>, Failure> {
 }
 
 /// Says whether to go on: until a signal, or for `seconds` from now.
-fn countdown(stop: Arc<AtomicBool>, seconds: Option<f64>) -> impl Fn() -> bool {
+pub fn countdown(stop: Arc<AtomicBool>, seconds: Option<f64>) -> impl Fn() -> bool {
     let (start, seconds) = (Instant::now(), seconds.unwrap_or(f64::INFINITY));
     move || !stop.load(Ordering::Relaxed) && start.elapsed().as_secs_f64() < seconds
 }
 
-fn seconds(text: &str) -> Result<f64, &'static str> {
+pub fn seconds(text: &str) -> Result<f64, &'static str> {
     let seconds = text.parse().ok().filter(|it: &f64| it.is_finite() && *it > 0.0);
     seconds.ok_or("expected seconds, above zero")
 }

@@ -8,12 +8,13 @@ use origami_eval::rig::{self, Finding, Helper, Scenario, Soak, Suite, Verdict};
 use origami_policy::Bundle;
 use origami_record::PendingFile;
 use origami_record::html::Page;
-use origami_robot::{Description, Group, Groups};
+use origami_robot::Group;
 use origami_setup::Slots;
 use serde_json::json;
 
 use super::{Target, seconds, stop_flag};
 use crate::report::{Failure, Report};
+use crate::robot::groups_to_move;
 
 #[derive(Args)]
 pub struct Run {
@@ -47,7 +48,7 @@ impl Run {
         let file = self.target.load()?;
         let robot = &file.description;
         let scenarios = if self.scenario.is_empty() { &Scenario::ALL[..] } else { &self.scenario };
-        let (groups, soak) = (self.groups(robot)?, self.soak()?);
+        let (groups, soak) = (groups_to_move(robot, &self.only)?, self.soak()?);
         let suite = Suite { file: &file, scenarios: scenarios.into(), groups, soak };
         let motions = suite.motions();
         if self.list {
@@ -83,17 +84,6 @@ impl Run {
             report.failure = Some(Failure::failed(format!("cannot save the reports: {error}")));
         }
         Ok(report)
-    }
-
-    /// The body can swing the whole robot, so it moves only when it is named.
-    fn groups(&self, robot: &Description) -> Result<Groups, Failure> {
-        match self.only.iter().find(|&&group| !robot.groups().contains(group)) {
-            Some(group) => Err(Failure::refused(format!("the robot has no group `{group}`"))),
-            None if self.only.is_empty() => {
-                Ok(robot.groups().iter().filter(|&group| group != Group::Body).collect())
-            }
-            None => Ok(self.only.iter().copied().collect()),
-        }
     }
 
     fn soak(&self) -> Result<Option<Soak>, Failure> {

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use senses::{Encoder, Pad};
 pub use view::View;
 
-use crate::{Description, Group};
+use crate::Description;
 
 /// All that has been measured of one robot.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -82,8 +82,7 @@ impl Calibration {
     /// The part of [`check`](Self::check) that concerns the lags.
     pub fn check_lags(&self, robot: &Description) -> Result<(), Misfit> {
         check_each(&self.lags, |name, lag| {
-            let is_group = robot.groups().iter().map(Group::name).any(|it| it == name);
-            if !(is_group || robot.fingertips.contains(name) || robot.cameras.contains(name)) {
+            if !robot.has_part(name) {
                 return unknown();
             }
             let excess = lag.measured_ms - lag.demonstrated_ms;
