@@ -7,16 +7,18 @@ import re
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy import stats
+
 from support.product import BINARY, assert_refused, origami, origami_json
 from support.running import DEMO, DEMO_BUNDLE
 
 
 def read_table(path):
-    with open(path, encoding="utf-8-sig", newline="") as file:
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
 
@@ -89,7 +91,7 @@ def test_an_interrupted_campaign_resumes_to_what_it_would_have_given(tmp_path, h
     if how == signal.SIGINT:
         assert (process.returncode, json.loads(printed)["complete"]) == (1, False)
     before = kept(tmp_path)
-    with open(tmp_path / "campaign.jsonl", "a") as journal:
+    with (tmp_path / "campaign.jsonl").open("a") as journal:
         journal.write('{"number":9')
 
     episodes = ["--episodes", max(json.loads(line)["number"] for line in before) + 2]

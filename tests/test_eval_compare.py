@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+
 from support.product import assert_refused, origami, origami_json
 
 CLEAN = """\
@@ -116,7 +117,10 @@ def test_a_judge_or_robot_that_goes_with_a_policy_is_warned_of(table, factor, mi
         (CLEAN.replace(",", ";").replace("76.5", "76,500").replace("61.25", "61,250"), "utf-8"),
         (CLEAN.replace("76.5", '"76,5"').replace("70", "70 s"), "utf-8"),
         ("Trials, Monday,,\n\n,,,\n" + CLEAN.replace("\nnew", "\n,,,\n\nnew") + ",,,\n", "utf-8"),
-        (CLEAN.replace(",1,", ",TRUE,", 1).replace(",1,", ", Yes ,").replace(",0,", ",n,"), "utf-8"),
+        (
+            CLEAN.replace(",1,", ",TRUE,", 1).replace(",1,", ", Yes ,").replace(",0,", ",n,"),
+            "utf-8",
+        ),
         (CLEAN.replace("policy,success,seconds", " Policy ,SUCCESS?,Seconds (s)"), "utf-8"),
         (CLEAN.replace("new,1,70,6", "NEW ,1.0,70,").replace("120", ""), "utf-8"),
         (CLEAN.replace("folds", "folds,notes").replace(",2", ',2,"déchiré,\nfold 3"'), "cp1252"),
@@ -153,6 +157,19 @@ def test_a_table_as_a_spreadsheet_saves_it_gives_the_clean_ones_result(table, te
 )
 def test_a_table_that_is_wrong_or_ambiguous_is_refused_with_its_line(table, old, new, cause):
     assert_refused(origami("eval", "compare", table(CLEAN.replace(old, new), "cp1252")), cause)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "doubt"),
+    [
+        ("76.5", "130", "longer than the time limit"),
+        ("76.5,6", "76,5", "fewer than 6 `folds`"),
+        ("120,2", "120,", "drop-off is left out"),
+    ],
+)
+def test_a_row_that_contradicts_itself_or_the_limits_is_warned_of(table, old, new, doubt):
+    (warning,) = compare(table(CLEAN.replace(old, new)))["warnings"]
+    assert doubt in warning
 
 
 def test_the_page_shows_names_as_text_and_never_replaces_the_table(table, tmp_path):

@@ -8,7 +8,9 @@ import subprocess
 from contextlib import contextmanager
 
 import pytest
-from support.product import BINARY, assert_refused, origami, origami_json
+
+from support.product import BINARY, ROOT, assert_refused, origami, origami_json
+from support.rig import wait_until
 from support.running import DEMO_BUNDLE, Run
 
 
@@ -54,13 +56,17 @@ def test_an_operator_scores_trials_and_one_that_needed_help_is_no_success(tmp_pa
     assert [fold["completed"] for fold in score["folds"]] == [2, 1, 1, 1, 1, 1]
     assert score["smoothness"]["atv"] > 0 and score["replan_steps"]["min"] > 0
     assert {trial["judge"] for trial in trials(tmp_path)} == {"Ann"}
-    origami_json("replay", tmp_path / "c/recordings/1.mcap")
 
-    grades = origami_json("eval", "blind", tmp_path / "c", "-o", tmp_path / "sheets")["grades"]
-    with open(grades, "r+", encoding="utf-8") as file:
-        filled = file.read().replace(",\n", ",yes\n")
-        file.seek(0)
-        file.write(filled)
+    recording, season = tmp_path / "c/recordings/1.mcap", tmp_path / "season"
+    origami_json("replay", recording)
+    command = [ROOT / "scripts/make-dataset", recording, "-o", season, "--task", "fold"]
+    subprocess.run(command, check=True)
+    (listed,) = origami_json("eval", "mark", season)["episodes"]
+    assert len(listed["folds"]) == 2 and listed["folds"][0] > 0
+
+    origami_json("eval", "blind", tmp_path / "c", "-o", tmp_path / "sheets")
+    grades = tmp_path / "sheets/grades.csv"
+    grades.write_text(grades.read_text().replace(",\n", ",yes\n"))
     assert origami_json("eval", "regrade", tmp_path / "c", grades)["policies"][0]["agreed"] == 2
 
 
@@ -68,7 +74,8 @@ def test_a_trial_counts_from_its_go_however_the_program_ends(tmp_path):
     with campaign(tmp_path, "--episodes", 3) as run:
         begin(run)
         marked = run.order("mark", "fold")["seconds"]
-        run.until(lambda status: status["seconds"] > marked + 1.5)
+        recording = tmp_path / "c/recordings/1.mcap"
+        wait_until(lambda: (origami_json("replay", recording)["ends_s"] or 0) >= marked)
     with campaign(tmp_path, "--episodes", 3) as run:
         begin(run)
         run.order("stop")

@@ -59,7 +59,7 @@ impl Campaign {
     pub fn execute(self) -> Result<Report, Failure> {
         let (robot, schedule) = (self.robot.description()?, self.schedule()?);
         let is_attended = self.attended.as_hardware || !matches!(self.robot, RobotChoice::Sim);
-        self.check_options(is_attended)?;
+        self.check_options(is_attended, robot.hardware)?;
         let robot = if is_attended { robot } else { robot.simulated() };
         let field = Field::open(&self.bundles, self.simulated.teacher, &self.model, &robot)?;
         let contenders = &field.contenders[..];
@@ -93,10 +93,13 @@ impl Campaign {
         }
     }
 
-    fn check_options(&self, is_attended: bool) -> Result<(), Failure> {
+    fn check_options(&self, is_attended: bool, is_hardware: bool) -> Result<(), Failure> {
         let cause = match is_attended {
             true if self.simulated.is_used() => {
                 "options for virtual time, such as --latency and --jobs, do not apply to a robot"
+            }
+            true if !is_hardware && !self.attended.as_hardware => {
+                "an emulator has no operator to judge its trials; add --as-hardware"
             }
             true if self.output.is_none() => "a robot's trials must be kept: give -o FOLDER",
             false if self.attended.is_used() => {

@@ -65,7 +65,7 @@ impl Comparison {
             table.policies.names.iter().zip(&table.entries).map(standing).collect();
         let pairs = pairs(&policies.iter().map(|it| (&it.name[..], it.count)).collect::<Vec<_>>());
         let mut warnings = confounding::warnings(&table);
-        warnings.extend(doubts(&table, &policies, prices));
+        warnings.extend(doubts(&table, &policies, folds, prices));
         let p_value = pairs.first().map(|pair| pair.adjusted_p_value);
         let break_even_rate = prices.break_even_rate();
         Ok(Self { policies, p_value, pairs, prices, break_even_rate, warnings })
@@ -95,14 +95,17 @@ impl Standing {
     }
 }
 
-fn doubts(table: &Table, policies: &[Standing], prices: Prices) -> Vec<String> {
+fn doubts(table: &Table, policies: &[Standing], folds: usize, prices: Prices) -> Vec<String> {
     let times = table.entries.iter().flatten().filter_map(|entry| entry.success_seconds);
     let late = times.filter(|&seconds| seconds > prices.limit_seconds).count();
     let late = (late > 0).then(|| {
         format!("{late} successes took longer than the time limit of {} s", prices.limit_seconds)
     });
+    let is_short = |it: &&Entry| it.success_seconds.is_some() && it.folds != Some(folds);
+    let short = table.entries.iter().flatten().filter(is_short).count();
+    let short = (short > 0).then(|| format!("{short} successes have fewer than {folds} `folds`"));
     let unknown = policies.iter().filter(|it| table.has_folds && it.folds.is_empty()).map(|it| {
         format!("some failures of {} have no `folds`, so its drop-off is left out", it.name)
     });
-    late.into_iter().chain(unknown).collect()
+    late.into_iter().chain(short).chain(unknown).collect()
 }

@@ -31,7 +31,7 @@ pub fn run_parallel(
     thread::scope(|scope| {
         let (results, received) = mpsc::sync_channel(0);
         for results in std::iter::repeat_n(results, jobs.min(turns.len())) {
-            scope.spawn(move || work(&results).or_else(|error| results.send(Err(error))).is_ok());
+            scope.spawn(move || work(&results).map_err(|error| drop(results.send(Err(error)))));
         }
         let kept = received.into_iter().try_for_each(|finished| keep(finished?));
         kept.inspect_err(|_| stop.store(true, Ordering::Relaxed))
