@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from copy import copy
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from .video import Videos
 
 type Arrays = dict[str, NDArray[Any]]
 type Label = Literal["positive", "negative", "none"]
+# An episode, those of its looks that are samples, and for every look whether it is positive.
+type _Usable = tuple[Episode, NDArray[np.intp], NDArray[np.bool_]]
 
 
 class Sample(NamedTuple):
@@ -38,7 +41,7 @@ class Samples:
 
         # What was left out, in words.
         self.omissions: list[str] = []
-        self._episodes: list[tuple[Episode, NDArray[np.intp], NDArray[np.bool_]]] = []
+        kept = []
         negative = 0
         for episode in episodes:
             good = episode.advantages(self._steps)
@@ -47,12 +50,12 @@ class Samples:
             if not set(episode.clips) & set(self._spec["cameras"]):
                 self.omissions.append(f"{episode.name}: left out, as it has none of the cameras")
             elif len(usable):
-                self._episodes.append((episode, usable, good))
+                kept.append((episode, usable, good))
         if negative:
             self.omissions.append(
                 f"{negative} negative samples are left out; [policy.advantage] would use them"
             )
-        self._starts = np.cumsum([0, *(len(usable) for _, usable, _ in self._episodes)])
+        self._hold(kept)
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -61,6 +64,23 @@ class Samples:
         """For each action, the robot units in one normalised unit."""
         scaling = self._spec["actions"]
         return [it / (2 if scaling["method"] == "range" else 1) for it in scaling["scale"]]
+
+    def by_fold(self) -> dict[int, "Samples"]:
+        """For each marked fold, from 1, the samples that start in it."""
+        found: dict[int, list[_Usable]] = {}
+        for episode, usable, good in self._episodes:
+            parts = np.split(usable, episode.looks[usable].searchsorted(episode.folds))
+            for fold, part in enumerate(parts[:-1], 1):
+                if len(part):
+                    found.setdefault(fold, []).append((episode, part, good))
+        folds = {fold: copy(self) for fold in sorted(found)}
+        for fold, samples in folds.items():
+            samples._hold(found[fold])
+        return folds
+
+    def _hold(self, episodes: list[_Usable]) -> None:
+        self._episodes = episodes
+        self._starts = np.cumsum([0, *(len(usable) for _, usable, _ in episodes)])
 
     def sequence(self, index: int, strides: Sequence[int] = ()) -> list[Sample]:
         """Sample `index`, or where there are `strides`, a run of samples from around it."""

@@ -37,6 +37,8 @@ class Episode:
     # The frames whose pictures are their own, and a teacher's chunk for each if there is one.
     looks: NDArray[np.intp]
     labels: NDArray[np.float32] | None
+    # The first frame after each fold that an operator has marked.
+    folds: Sequence[int] = ()
 
     @property
     def frames(self) -> int:
@@ -125,9 +127,10 @@ class Seasons:
                 raise InputError(f"{season['labels']} does not have a row for each fresh frame")
         for episode, end in zip(season["episodes"], ends, strict=True):
             start = end - episode["length"]
+            own = {column: values[start:end] for column, values in columns.items()}
             yield Episode(
                 name=f"{name}, episode {episode['index']}",
-                columns={column: values[start:end] for column, values in columns.items()},
+                columns=_with_takeovers(own, episode.get("takeovers", [])),
                 clips={
                     key: (Path(it["path"]), it["start"]) for key, it in episode["clips"].items()
                 },
@@ -135,7 +138,20 @@ class Seasons:
                 outcome=episode["outcome"],
                 looks=np.flatnonzero(fresh[start:end]),
                 labels=None if labels is None else labels[fresh[:start].sum() : fresh[:end].sum()],
+                folds=episode.get("folds", []),
             )
+
+
+def _with_takeovers(
+    columns: dict[str, NDArray[np.float32]], takeovers: Sequence[Sequence[int]]
+) -> dict[str, NDArray[np.float32]]:
+    """Adds the spans that were marked afterwards to the interventions that were recorded."""
+    if not takeovers:
+        return columns
+    marked = np.zeros((len(columns[ACTION]), 1), np.float32)
+    for start, end in takeovers:
+        marked[start:end] = 1
+    return columns | {"intervention": np.maximum(marked, columns.get("intervention", marked))}
 
 
 @contextmanager

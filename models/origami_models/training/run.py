@@ -14,6 +14,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from ..data.loader import Draws, MicroBatch, MicroBatches
+from ..data.samples import Samples
 from ..errors import InputError
 from ..network import Loss
 from . import lora
@@ -97,21 +98,28 @@ class Run:
         return loss
 
     def _evaluate(self) -> None:
-        """Always on the same samples and noise, with the weights that would be exported."""
+        """Measures the weights that would be exported, by group of joints and by fold."""
+        plan = self._plan
+        with self._optimizer.averaged():
+            errors = self._errors(plan.evaluation)
+            means = {name: errors[it].mean().item() for name, it in plan.groups.items()}
+            for fold, samples in plan.evaluation.by_fold().items():
+                means[f"fold_{fold}"] = self._errors(samples).mean().item()
+        self.record.errors[self.record.step] = means
+        self._draw(self.record.step, {f"error/{part}": it for part, it in means.items()})
+        shown = ", ".join(f"{part} {error:.4f}" for part, error in means.items())
+        log.info("step %d, mean action error: %s", self.record.step, shown)
+
+    def _errors(self, samples: Samples) -> Tensor:
+        """For each action, in robot units, and always on the same draws and noise."""
         training, draws = self._training, self._draws()
         chunks = draws.segments * draws.segment_length
         draws = replace(draws, segments=chunks, segment_length=1, label_dropout=None)
         numbers = self._world.share(0, training.evaluation_batches * training.micro_batches)
-        batches = MicroBatches(self._plan.evaluation, draws).load(numbers, self._workers())
-        with self._optimizer.averaged():
-            normalized = self._learner.errors(batches).cpu()
+        batches = MicroBatches(samples, draws).load(numbers, self._workers())
+        normalized = self._learner.errors(batches).cpu()
         units = torch.tensor(self._plan.evaluation.action_units())
-        errors = normalized[: len(units)] * units
-        by_group = {name: errors[it].mean().item() for name, it in self._plan.groups.items()}
-        self.record.errors[self.record.step] = by_group
-        self._draw(self.record.step, {f"error/{group}": it for group, it in by_group.items()})
-        shown = ", ".join(f"{group} {error:.4f}" for group, error in by_group.items())
-        log.info("step %d, mean action error: %s", self.record.step, shown)
+        return normalized[: len(units)] * units
 
     def _draws(self) -> Draws:
         training = self._training

@@ -32,7 +32,7 @@ class Record(_Versioned):
     step: int = 0
     # All that the weights depend on.
     binding: dict[str, Any]
-    # By step, the error of each group of joints.
+    # By step, the error of each group of joints, and of each marked fold.
     errors: dict[int, dict[str, float]] = {}
 
 
