@@ -1,3 +1,5 @@
+mod progress;
+
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -6,6 +8,7 @@ use origami_policy::{Bundle, PolicySource, ReplanRule};
 use origami_sim::{CREASES, Simulator};
 use serde_json::json;
 
+use self::progress::ProgressOptions;
 use crate::drive::DriveOptions;
 use crate::model::ModelOptions;
 use crate::report::{Failure, Report};
@@ -37,6 +40,8 @@ struct Episode {
     model: ModelOptions,
     #[command(flatten)]
     drive: DriveOptions,
+    #[command(flatten)]
+    progress: ProgressOptions,
 }
 
 impl Run {
@@ -84,12 +89,16 @@ impl Episode {
             "prompt": policy.prompt(),
             "seed": self.model.seed,
         });
-        let source = PolicySource::new(policy, robot.description()).map_err(Failure::refused)?;
+        let mut source =
+            PolicySource::new(policy, robot.description()).map_err(Failure::refused)?;
 
         let pressed = || creases.as_ref().map(|creases| creases());
         let task = || pressed().map_or(String::new(), |it| format!("{it} of {CREASES} creases"));
         let seconds = (!is_hardware).then_some(EPISODE_SECONDS);
-        let defaults = Options { seconds, source: facts, ..Options::default() };
+        let mut defaults = Options { seconds, source: facts, ..Options::default() };
+        let is_virtual = self.drive.virtual_time;
+        let monitor =
+            self.progress.watch(&mut source, robot.description(), is_virtual, &mut defaults)?;
         let (mut report, summary) =
             self.drive.drive(&mut *robot, Box::new(source), defaults, task)?;
         report.json["engine"] = engine.into();
@@ -103,6 +112,9 @@ impl Episode {
         }
         if creases.is_some() {
             report.line("pressed", task());
+        }
+        if let Some(monitor) = monitor {
+            progress::summarise(monitor.finish(), &mut report);
         }
         Ok(report)
     }

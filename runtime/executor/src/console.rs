@@ -1,9 +1,11 @@
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use origami_control::{Mode, Order};
-use origami_record::Tally;
+use origami_record::{Score, Tally};
+use origami_robot::Time;
 
 use crate::Progress;
 
@@ -25,6 +27,14 @@ struct Shared {
     turn: Mutex<()>,
     board: Mutex<Board>,
     posted: Condvar,
+    remarks: Mutex<VecDeque<Remark>>,
+}
+
+/// What something that watches a run has to say.
+#[derive(Debug)]
+pub enum Remark {
+    Score(Score),
+    Call { text: String, hold: Option<Time> },
 }
 
 #[derive(Debug, Default)]
@@ -72,6 +82,17 @@ impl Console {
         })
     }
 
+    /// Adds a progress monitor's score to the recording.
+    pub fn record(&self, score: Score) {
+        lock(&self.0.remarks).push_back(Remark::Score(score));
+    }
+
+    /// Warns the operator. With `hold`, the time of what was seen, this also pauses the robot,
+    /// unless it has been held since then or the operator is giving an order.
+    pub fn call(&self, text: String, hold: Option<Time>) {
+        lock(&self.0.remarks).push_back(Remark::Call { text, hold });
+    }
+
     /// The run as of its last progress report.
     pub fn progress(&self) -> Progress {
         lock(&self.0.board).progress.clone()
@@ -87,6 +108,17 @@ impl Console {
             Some(index) => Some(Order::ALL[usize::from(index)]),
             None => self.0.has_fold.swap(false, Ordering::Relaxed).then_some(Order::MarkFold),
         }
+    }
+
+    /// The lock is not waited for, since its holder may be a thread of the lowest priority.
+    pub(crate) fn next_remark(&self) -> Option<Remark> {
+        self.0.remarks.try_lock().ok()?.pop_front()
+    }
+
+    /// Gives the next tick an order if it has none, and says whether it did.
+    pub(crate) fn offer(&self, order: Order) -> bool {
+        let relaxed = Ordering::Relaxed;
+        self.0.pending.compare_exchange(NO_ORDER, order as u8 + 1, relaxed, relaxed).is_ok()
     }
 
     pub(crate) fn post(&self, progress: &Progress, tally: &Tally, verdicts: &[(Order, Verdict)]) {

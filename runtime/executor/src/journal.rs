@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use origami_control::{Ending, Event, Fault, Mode, Order};
-use origami_record::{Header, Histogram, Level, Note, Tally, Tick};
+use origami_record::{Header, Histogram, Level, Note, Score, Tally, Tick};
 use origami_robot::{Description, EmergencyStop, Outcome, Time};
 
-use crate::console::Verdict;
-use crate::{OrderError, Progress};
+use crate::console::{Remark, Verdict};
+use crate::{Console, OrderError, Progress};
 
 /// The totals of a run so far.
 pub struct Journal {
@@ -32,6 +32,9 @@ pub struct Journal {
     pub is_faulted: bool,
     is_shadow: bool,
     paused_since: Option<Time>,
+    running_since: Time,
+    /// Why a pause is on its way that is not the operator's.
+    hold_reason: Option<String>,
 }
 
 impl Journal {
@@ -53,6 +56,8 @@ impl Journal {
             is_faulted: false,
             is_shadow: supervision.shadow,
             paused_since: None,
+            running_since: Time::ZERO,
+            hold_reason: None,
         };
         let locked = robot.joints.iter().enumerate().filter(|it| supervision.is_locked(it.0));
         let locked: Vec<_> = locked.map(|(_, joint)| joint.name.as_str()).collect();
@@ -93,10 +98,28 @@ impl Journal {
         }
     }
 
+    /// Takes in one of the console's remarks. A score is handed back, for the recording.
+    pub fn hear(&mut self, console: &Console) -> Option<Score> {
+        let (text, hold) = match console.next_remark()? {
+            Remark::Score(score) => return Some(score),
+            Remark::Call { text, hold } => (text, hold),
+        };
+        let is_current = |seen| self.progress.mode == Mode::Running && seen >= self.running_since;
+        if hold.is_some_and(is_current) && console.offer(Order::Pause) {
+            self.hold_reason = Some(text.clone());
+        }
+        self.note(Level::Warning, text);
+        None
+    }
+
     fn tell(&mut self, event: Event, emergency_stop: EmergencyStop) {
         let Some(text) = event.describe(&self.robot) else { return };
         match event {
             Event::Faulted(fault) => self.note(Level::Fault, self.explain(fault)),
+            Event::Obeyed(Order::Pause) if self.hold_reason.is_some() => {
+                self.progress.cause = self.hold_reason.take();
+                self.note(Level::Info, "paused until the operator resumes".into());
+            }
             Event::Expired { .. } | Event::RanOut | Event::Refused(..) | Event::Waiting(_) => {
                 self.note(Level::Warning, text);
             }
@@ -127,6 +150,9 @@ impl Journal {
             }
             Event::Entered(Mode::Holding | Mode::Faulted) => self.end_pause(time),
             Event::Entered(Mode::Starting | Mode::Ready) => self.progress.cause = None,
+            Event::Entered(Mode::Running) => {
+                (self.running_since, self.progress.cause, self.hold_reason) = (time, None, None);
+            }
             Event::Waiting(fault) => self.progress.cause = Some(self.explain(fault)),
             Event::Faulted(fault) if !self.is_faulted => {
                 (self.faults, self.is_faulted) = (self.faults + 1, true);
@@ -149,5 +175,47 @@ impl Journal {
         if let Some(start) = self.paused_since.take() {
             self.paused += time.since(start);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use origami_robot::{Plan, Request, Source, SourceError};
+
+    use super::*;
+    use crate::Options;
+
+    struct Idle;
+
+    impl Source for Idle {
+        fn step_rate_hz(&self) -> f64 {
+            30.0
+        }
+
+        fn chunk_steps(&self) -> usize {
+            30
+        }
+
+        fn plan(&mut self, _: Request<'_>) -> Result<Plan, SourceError> {
+            Ok(Plan::Finished)
+        }
+    }
+
+    #[test]
+    fn a_call_holds_the_robot_only_if_it_is_current_and_displaces_no_order() {
+        let (robot, console) = (Description::north(), Console::default());
+        let mut journal = Journal::new(&Options::default().header(&robot, None, &Idle).unwrap());
+        let mut order_after = |mode, seen, pending: Option<Order>| {
+            let tick = Tick { mode, time: Time::from_seconds(10.0), ..Tick::blank(&robot) };
+            journal.add(&tick, &[Event::Entered(mode)]);
+            pending.into_iter().for_each(|order| console.send(order));
+            console.call("stalled".into(), Some(Time::from_seconds(seen)));
+            journal.hear(&console);
+            console.take()
+        };
+        assert_eq!(order_after(Mode::Running, 11.0, None), Some(Order::Pause));
+        assert_eq!(order_after(Mode::Running, 9.0, None), None);
+        assert_eq!(order_after(Mode::Ready, 11.0, None), None);
+        assert_eq!(order_after(Mode::Running, 11.0, Some(Order::Stop)), Some(Order::Stop));
     }
 }

@@ -63,7 +63,7 @@ impl Log {
 
     /// Takes in every entry that is waiting.
     pub fn update(&mut self) {
-        let Self { journal, receipts, commands, recorder, black_box, .. } = self;
+        let Self { journal, receipts, console, commands, recorder, black_box, .. } = self;
         let mut take = |Entry { tick, events, answered }: &mut Entry| {
             let receipt = answered.and_then(|at| receipts.try_iter().find(|it| it.requested == at));
             let plan = receipt.and_then(|receipt| {
@@ -71,6 +71,7 @@ impl Log {
                 receipt.planned
             });
             journal.add(tick, events);
+            tick.progress = journal.hear(console);
             if let Some(commands) = commands.as_mut().filter(|_| journal.progress.is_sending) {
                 commands.extend(&tick.command);
             }

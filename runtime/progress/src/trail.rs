@@ -7,6 +7,9 @@ use std::collections::VecDeque;
 
 use origami_robot::Continuity;
 
+/// Tick times are rounded, and a look that is just within reach must not be lost to that.
+const ROUNDING_STEPS: f64 = 1e-3;
+
 /// The latest looks of a stretch of unbroken motion.
 pub struct Trail<Look> {
     reach: f64,
@@ -44,7 +47,7 @@ impl<Look: Clone> Trail<Look> {
             self.chunk_start = last;
         }
         let step = self.chunk_start + playing;
-        while self.looks.len() > 1 && step - self.looks[0].0 > self.reach {
+        while self.looks.len() > 1 && step - self.looks[0].0 > self.reach + ROUNDING_STEPS {
             self.looks.pop_front();
         }
         self.looks.push_back((step, look.clone()));

@@ -18,7 +18,7 @@ mod writer;
 
 pub use header::Header;
 pub use histogram::{Histogram, Latency};
-pub use moment::{Capture, Level, Moment, Note, Planned, Tick};
+pub use moment::{Capture, Level, Moment, Note, Planned, Score, Tick};
 pub use pending::PendingFile;
 pub use picture::Picture;
 pub use reader::{End, Extent, ReadError, Reader};

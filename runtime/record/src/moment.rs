@@ -48,6 +48,19 @@ pub struct Tick {
     pub target: Vec<f64>,
     /// What was sent, or in a shadow run would have been. Empty if nothing was.
     pub command: Vec<f64>,
+    /// A score that came in about this time. The controller never sees it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Score>,
+}
+
+/// How the task had advanced, by a progress monitor.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Score {
+    /// The time of the observation that was scored.
+    #[serde(rename = "observed_ns")]
+    pub observed: Time,
+    /// About 1 at an expert's pace, 0 in a stall, and less when work is undone.
+    pub score: f64,
 }
 
 impl Tick {
@@ -65,6 +78,7 @@ impl Tick {
             mode: Mode::Starting,
             target: vec![0.0; robot.joints.len()],
             command: vec![0.0; robot.joints.len()],
+            progress: None,
         }
     }
 

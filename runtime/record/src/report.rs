@@ -32,6 +32,7 @@ pub fn report(title: &str, reader: &mut Reader) -> Page {
     run.overview(&mut page, extent);
     run.log(&mut page);
     run.frames(&mut page);
+    run.progress(&mut page);
     run.planning(&mut page);
     run.forces(&mut page);
     run.joints(&mut page);
@@ -119,6 +120,15 @@ impl Run {
                 Some((caption, small.png().ok()?.into_owned()))
             });
             page.pictures(name, frames);
+        }
+    }
+
+    fn progress(&self, page: &mut Page) {
+        let scores = &self.survey.progress;
+        if scores.range().is_some() {
+            let meaning = "The monitor's lowest member: about 1 at an expert's pace, 0 in a stall.";
+            page.heading("Progress", meaning);
+            page.charts([self.chart("Score", "").line("", Ink::Green, scores).at_least(1.0)]);
         }
     }
 

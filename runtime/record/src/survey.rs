@@ -17,6 +17,7 @@ const MAX_SNAPSHOTS: usize = 9;
 pub struct Survey {
     pub joints: Vec<JointTraces>,
     pub forces: Vec<Trace>,
+    pub progress: Trace,
     pub disagreement: Trace,
     pub replan_steps: Trace,
     pub latency: Timings,
@@ -88,6 +89,7 @@ impl Survey {
             .iter_mut()
             .zip(tick.state.forces())
             .for_each(|(it, force)| add(it, Some(&force)));
+        tick.progress.iter().for_each(|it| self.progress.add(it.observed.seconds(), it.score));
         self.lateness.add(time, tick.late);
         self.busy.add(time, tick.busy);
         self.missed_ticks += tick.missed_before;
