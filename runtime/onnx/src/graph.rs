@@ -25,7 +25,7 @@ impl Graph {
     /// Loads it for the CPU.
     pub fn open(runtime: &Runtime, path: &Path) -> Result<Self, EngineError> {
         let builder = Session::builder(&runtime.environment)?.with_independent_thread_pool();
-        let mut builder = builder.and_then(|it| it.with_intra_threads(1)).map_err(text)?;
+        let mut builder = builder.map_err(text)?.with_intra_threads(1).map_err(text)?;
         let session = builder.commit_from_file(path);
         Ok(Self(session.map_err(|error| format!("{}: {error}", path.display()))?))
     }

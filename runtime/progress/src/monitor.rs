@@ -56,6 +56,8 @@ pub struct Totals {
     pub failure: Option<String>,
 }
 
+type HandOver = Box<dyn FnMut(Pair<Arc<Look>>) + Send>;
+
 struct Look {
     time: Time,
     observation: Observation,
@@ -92,7 +94,7 @@ impl Monitor {
         self.scorer.lock().unwrap_or_else(PoisonError::into_inner).totals.clone()
     }
 
-    fn start(&mut self, pace: Pace) -> Result<Box<dyn FnMut(Pair<Arc<Look>>) + Send>, Error> {
+    fn start(&mut self, pace: Pace) -> Result<HandOver, Error> {
         let (scorer, is_over) = (Arc::clone(&self.scorer), Arc::clone(&self.is_over));
         let score = move |pair: &Pair<_>| {
             scorer.lock().unwrap_or_else(PoisonError::into_inner).add(pair);
