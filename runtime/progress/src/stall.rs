@@ -68,7 +68,9 @@ mod tests {
 
     #[test]
     fn a_short_stop_is_borne_and_a_long_one_is_reported_again_and_again() {
-        assert_eq!(stalls(1, |second| (0, if (8..12).contains(&second) { 0.0 } else { 1.0 })), []);
+        assert!(
+            stalls(1, |second| (0, if (8..12).contains(&second) { 0.0 } else { 1.0 })).is_empty()
+        );
         assert_eq!(stalls(1, |second| (0, if second < 8 { 1.0 } else { 0.0 })), [12, 18]);
     }
 
@@ -79,7 +81,7 @@ mod tests {
 
     #[test]
     fn a_hold_starts_the_count_again_and_rare_scores_must_be_several() {
-        assert_eq!(stalls(1, |second| ((second / 5).into(), 0.0)), []);
+        assert!(stalls(1, |second| ((second / 5).into(), 0.0)).is_empty());
         assert_eq!(stalls(10, |_| (0, 0.0)), [20]);
     }
 }
