@@ -1,7 +1,8 @@
 """How well planted errors are recovered, and what calibration does for the demo policy.
 
 python tests/calibration_benchmark.py sim|emulator [ROBOTS]    the worst error of each kind
-python tests/calibration_benchmark.py demo [EPISODES]          successes before and after
+python tests/calibration_benchmark.py video [CASES]            the same on real camera frames
+python tests/calibration_benchmark.py demo EPISODES [FLAW…]    successes before and after
 """
 
 import json
@@ -10,13 +11,16 @@ import tempfile
 from contextlib import nullcontext
 from pathlib import Path
 
+import numpy as np
+
 from support import calibration as kit
 from support.product import origami
 from support.rig import DEMO, emulator
+from support.views import compare, moved, real_frames
 
 
 def calibrate_all(folder, flaws, layout=None):
-    """Runs each procedure with its defaults, and gives what each found. Leaves `calibration.json`."""
+    """What each procedure finds with its defaults. They leave `calibration.json`."""
     planted = kit.write_json(folder / "flaws.json", flaws)
     sound = kit.write_json(folder / "sound.json", {"noise": kit.NOISE})
     file = ["--calibration", folder / "calibration.json"]
@@ -32,14 +36,21 @@ def calibrate_all(folder, flaws, layout=None):
 
     with robot(sound) as described:
         run(described, sound, "camera", "--set-reference")
+        own = run(described, sound, "latency", "--dry-run") if layout else {}
     with robot(planted) as described:
         poses = kit.write_poses(folder / "poses.csv")
-        return {
+        found = {
             kit.joint_errors: run(described, planted, "joints", "--poses", poses),
             kit.tactile_errors: run(described, planted, "tactile"),
             kit.camera_errors: run(described, planted, "camera", "--correct"),
             kit.latency_errors: run(described, planted, "latency"),
         }
+    # A command's trip through the emulator is a real lag, but not a planted one.
+    for group in own.keys() & kit.SERVO_LAGS_MS.keys():
+        trip = own[group]["lag_ms"] - kit.SERVO_LAGS_MS[group]
+        found[kit.latency_errors][group]["lag_ms"] -= trip
+        print(f"  {group} lags by {trip:.2f} ms more than its servos with nothing planted")
+    return found
 
 
 def recovery(layouts, robots):
@@ -48,29 +59,42 @@ def recovery(layouts, robots):
         for seed in range(robots):
             with tempfile.TemporaryDirectory() as folder:
                 found = calibrate_all(Path(folder), flaws := kit.planted(seed), layout)
-            errors += [it for compare, parts in found.items() for it in compare(parts, flaws)]
+            errors += [it for judge, parts in found.items() for it in judge(parts, flaws)]
         print(layout or "sim", f"({robots} robots)")
         for key, error in kit.worst(errors).items():
             print(f"  {key:20}{error:8.3f}  of {kit.BOUNDS[key]}", flush=True)
 
 
-def demo(episodes):
+def video(cases):
+    """Later frames of the first second against the first, moved and saved as JPEG."""
+    draw, errors = np.random.default_rng(0).uniform, {10: [], 20: [], 30: []}
+    with tempfile.TemporaryDirectory() as name:
+        frames = real_frames(folder := Path(name), [0, *errors])
+        for case in range(cases):
+            later = list(errors)[case % 3]
+            shift, degrees = draw(-80, 80, 2), draw(-12, 12) + 180 * (case % 2)
+            seen = draw(0.6, 1.1) * moved(frames[later], *shift, degrees)
+            found = {"camera": compare(folder, frames[0], seen, "jpg")}
+            flaws = {"cameras": {"camera": {"shift": shift, "rotation_degrees": degrees}}}
+            errors[later] += kit.camera_errors(found, flaws)
+    for later, found in errors.items():
+        print(f"frame {later}: {kit.worst(found)}")
+
+
+def successes(kinds, episodes):
     """Each episode has a sheet of its own, and every five a robot of their own."""
-    kinds = ["joints", "fingertips", "cameras", "delays_ms"]
-    for chosen in [kinds, [], *([kind] for kind in kinds)]:
-        wins = {"before": 0, "after": 0}
-        for first in range(0, episodes, 5):
-            with tempfile.TemporaryDirectory() as name:
-                folder, flaws = Path(name), kit.planted(first // 5)
-                calibrate_all(folder, {key: flaws[key] for key in [*chosen, "noise"]})
-                robot = ["--robot", "sim", "--flaws", folder / "flaws.json", "--faults", folder]
-                after = ["--calibration", folder / "calibration.json"]
-                for seed in range(first, min(first + 5, episodes)):
-                    for when, options in [("before", []), ("after", after)]:
-                        run = ["run", DEMO, *robot, *options, "--seed", seed, "--virtual-time"]
-                        outcome = json.loads(origami(*run, "--json").stdout)["outcome"]
-                        wins[when] += outcome == "success"
-        print(f"{', '.join(chosen) or 'noise alone':42}{wins} of {episodes}", flush=True)
+    wins = {"before": 0, "after": 0}
+    for first in range(0, episodes, 5):
+        with tempfile.TemporaryDirectory() as name:
+            folder, flaws = Path(name), kit.planted(first // 5)
+            calibrate_all(folder, {key: flaws[key] for key in [*kinds, "noise"]})
+            robot = ["--robot", "sim", "--flaws", folder / "flaws.json", "--faults", folder]
+            after = ["--calibration", folder / "calibration.json"]
+            for seed in range(first, min(first + 5, episodes)):
+                for when, options in [("before", []), ("after", after)]:
+                    run = ["run", DEMO, *robot, *options, "--seed", seed, "--virtual-time"]
+                    wins[when] += json.loads(origami(*run, "--json").stdout)["outcome"] == "success"
+    print(f"{', '.join(kinds):42}{wins} of {episodes}", flush=True)
 
 
 if __name__ == "__main__":
@@ -78,8 +102,10 @@ if __name__ == "__main__":
         case ["sim", *count]:
             recovery([None], int(*count or [10]))
         case ["emulator", *count]:
-            recovery(["north", "north-hands"], int(*count or [1]))
-        case ["demo", *count]:
-            demo(int(*count or [40]))
+            recovery(["north", "north-hands"], int(*count or [3]))
+        case ["video", *count]:
+            video(int(*count or [60]))
+        case ["demo", count, *kinds]:
+            successes(kinds or ["joints", "fingertips", "cameras", "delays_ms"], int(count))
         case _:
             sys.exit(__doc__)

@@ -11,7 +11,8 @@ use crate::take::Senses;
 use crate::{Error, Findings, Subject, Take};
 
 const AXES: [&str; FINGERTIP_AXES] = ["fx", "fy", "fz", "tx", "ty", "tz"];
-/// A value is unusual beyond the training range by this share of its width, and its kind's slack.
+/// A value is unusual beyond the training range by this share of its width, and its kind's slack,
+/// unless a demonstration went that far.
 const MARGIN: f64 = 0.25;
 /// A channel is out of range if more of its values are unusual than this share.
 const MAX_UNUSUAL: f64 = 0.1;
@@ -38,6 +39,8 @@ struct Channel {
     kind: &'static Kind,
     /// From the 1st to the 99th percentile of the training data.
     usual: [f64; 2],
+    /// The extremes of the demonstrations, which only joints have.
+    extremes: Option<[f64; 2]>,
     points: Vec<(f64, f64)>,
 }
 
@@ -133,7 +136,7 @@ fn channels(
     let channel = |name: String, series: &str, column, kind, usual| {
         let series = take.series(series);
         let points = series.points(column).step_by(series.len().div_ceil(MAX_VALUES).max(1));
-        Channel { name, kind, usual, points: points.collect() }
+        Channel { name, kind, usual, extremes: None, points: points.collect() }
     };
     let per_joint = |first: usize, suffix: &'static str, kind| {
         let listed: Vec<_> = (first..first + spec.joints).map(usual).collect();
@@ -150,6 +153,11 @@ fn channels(
         channel(name, fingertip, axis, kind, usual(spec.joints + index))
     });
     let mut channels: Vec<_> = per_joint(0, "", ANGLE).chain(touch).collect();
+    if let Some(listed) = &spec.demonstrated {
+        let mut extremes = listed.clone();
+        order.scatter(listed, &mut extremes);
+        channels.iter_mut().zip(extremes).for_each(|(it, ends)| it.extremes = Some(ends));
+    }
     if spec.torque {
         let torques = per_joint(channels.len(), ".torque", TORQUE);
         channels.extend(torques.filter(|it| it.usual.iter().any(|end| end.abs() > NO_TORQUE)));
@@ -261,7 +269,8 @@ impl Channel {
     fn bounds(&self) -> Range<f64> {
         let [low, high] = self.usual;
         let margin = MARGIN * (high - low) + self.kind.1;
-        low - margin..high + margin
+        let [least, most] = self.extremes.unwrap_or(self.usual);
+        least.min(low - margin)..most.max(high + margin)
     }
 
     /// Whether `other`'s values, divided by `factor`, would be in range here.

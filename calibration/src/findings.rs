@@ -9,9 +9,12 @@ use serde_json::{Map, Value, json};
 pub struct Findings {
     pub(crate) rows: Vec<Finding>,
     pub(crate) plots: Vec<Plot>,
-    /// Titled strips of PNG files, each with a caption.
-    pub(crate) strips: Vec<(String, Vec<(&'static str, Vec<u8>)>)>,
+    /// Each with its title.
+    pub(crate) strips: Vec<(String, Strip)>,
 }
+
+/// PNG files, each with a caption.
+type Strip = Vec<(&'static str, Vec<u8>)>;
 
 /// What is known of one part.
 #[derive(Clone, Debug, Default)]

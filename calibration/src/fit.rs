@@ -117,6 +117,12 @@ pub fn centred(data: &DMatrix<f64>) -> DMatrix<f64> {
     DMatrix::from_fn(data.nrows(), data.ncols(), |row, column| data[(row, column)] - means[column])
 }
 
+/// There must be a value.
+pub fn median(mut values: Vec<f64>) -> f64 {
+    let middle = values.len() / 2;
+    *values.select_nth_unstable_by(middle, f64::total_cmp).1
+}
+
 /// The root of the mean square.
 pub fn rms(values: &[f64]) -> f64 {
     (values.iter().map(|value| value * value).sum::<f64>() / values.len() as f64).sqrt()

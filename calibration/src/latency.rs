@@ -14,7 +14,7 @@ use crate::camera::{is_camera, lenses};
 use crate::findings::{Finding, Plot};
 use crate::fit::{self, centred, least, least_squares, principal_axes, regress, rms};
 use crate::script::ease;
-use crate::take::Series;
+use crate::take::{Senses, Series};
 use crate::{Error, Findings, Script, Subject, Take};
 
 /// The robot stands still for this long first, while its motors are enabled, s.
@@ -32,7 +32,7 @@ const MAX_SENSOR_RESIDUAL: f64 = 0.6;
 const MAX_GAIN_ERROR: f64 = 0.2;
 const MAX_ERROR_MS: f64 = 4.0;
 /// A sensor is a polynomial of this degree in each group's position.
-const DEGREE: usize = 3;
+const DEGREE: usize = 5;
 
 /// The lags that the demonstrations had.
 #[derive(Clone, Debug, Default)]
@@ -53,12 +53,13 @@ fn challenge_lag_ms(group: Group) -> f64 {
 /// is the take. Call [`finish`] afterwards.
 pub fn prepare(subject: &mut Subject, groups: Groups, seconds: f64) -> Result<Script, Error> {
     let cameras = lenses(subject.robot().description());
-    let (robot, state) = subject.ready(&cameras)?;
-    if !robot.fingertips.is_empty() {
-        let words = "To time the fingertips, put a soft sponge in each hand, so that it presses \
-                     on all of them.";
+    if !subject.robot().description().fingertips.is_empty() {
+        let words = "To time the fingertips, close each hand lightly on a soft sponge, so \
+                     that all of them touch it.";
         subject.ask(words, "pad on")?;
+        subject.watch_until_done(&mut Take::default(), Senses::Angles, 0.0)?;
     }
+    let (robot, state) = subject.ready(&cameras)?;
     let reaches = groups.iter().map(|group| format!("{group} by {} rad", group.test_reach()));
     let words = format!(
         "For {seconds} s, each joint will swing towards the middle of its range: {}.",
@@ -87,6 +88,9 @@ pub fn fit(
     demonstrated: &Demonstrated,
     calibration: &mut Calibration,
 ) -> Result<Findings, Error> {
+    for (name, lag) in &mut calibration.lags {
+        lag.demonstrated_ms = *demonstrated.lags_ms.get(name).unwrap_or(&lag.demonstrated_ms);
+    }
     let mut store = |name: &str, measured_ms: f64, default: f64, finding: &mut Finding| {
         let earlier = calibration.lags.get(name).map(|lag| lag.demonstrated_ms);
         let given = demonstrated.lags_ms.get(name).copied();

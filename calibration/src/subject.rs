@@ -17,11 +17,13 @@ use crate::take::{LOAD_CELL, Senses};
 use crate::{Error, Take};
 
 /// How often the devices are looked at. Samples keep their own times.
-const POLL: Duration = Duration::from_millis(4);
+const POLL: Duration = Duration::from_millis(5);
 /// The simulator has a new reading whenever it is asked, so it is asked at a fingertip's rate.
 const SIMULATED_PERIOD: f64 = 1.0 / 30.0;
 /// How long the devices may take to report, s.
 const PATIENCE: f64 = 5.0;
+/// A line that comes sooner after a request was typed before it.
+const TYPED_AHEAD: Duration = Duration::from_millis(300);
 
 /// A robot that is open. Everything here only reads it.
 pub struct Subject {
@@ -29,8 +31,6 @@ pub struct Subject {
     /// Shows the operator a line.
     say: fn(&str),
     opened: Instant,
-    /// The lines that a person has entered, once any were asked for.
-    entered: Option<Receiver<()>>,
 }
 
 enum Body {
@@ -63,7 +63,7 @@ impl Subject {
     }
 
     fn new(body: Body, say: fn(&str)) -> Self {
-        Self { body, say, opened: Instant::now(), entered: None }
+        Self { body, say, opened: Instant::now() }
     }
 
     /// For the executor to drive.
@@ -132,15 +132,12 @@ impl Subject {
         &mut self,
         take: &mut Take,
         senses: Senses,
-        mut is_over: impl FnMut(&mut Self, &Take, f64) -> Result<bool, Error>,
+        mut is_over: impl FnMut(&Take, f64) -> Result<bool, Error>,
     ) -> Result<Range<f64>, Error> {
         let robot = self.robot().description().clone();
         let (mut state, start) = (State::zeroed(&robot), self.now());
         let (is_simulated, mut due) = (self.robot().is_simulated(), start);
-        while !{
-            let seconds = self.now() - start;
-            is_over(self, take, seconds)?
-        } {
+        while !is_over(take, self.now() - start)? {
             self.pause();
             let now = self.read(&mut state)?;
             if now >= due {
@@ -160,7 +157,7 @@ impl Subject {
         senses: Senses,
         seconds: f64,
     ) -> Result<Range<f64>, Error> {
-        self.watch(take, senses, |_, _, so_far| Ok(so_far >= seconds))
+        self.watch(take, senses, |_, so_far| Ok(so_far >= seconds))
     }
 
     /// Watches until a person has pressed Enter. A stand-in is given `seconds`.
@@ -173,15 +170,11 @@ impl Subject {
         if !matches!(self.body, Body::Devices { emulator: None, .. }) {
             return self.watch_for(take, senses, seconds);
         }
-        // A key that was pressed twice must not confirm what has not been done yet.
-        let early = self.entered.iter().filter(|_| io::stdin().is_terminal());
-        early.flat_map(Receiver::try_iter).for_each(drop);
         self.tell("Press Enter when that is done.");
-        self.watch(take, senses, |subject, _, _| {
-            match subject.entered.get_or_insert_with(listen).try_recv() {
-                Err(TryRecvError::Disconnected) => Err(Error::failed("nobody is there to do it")),
-                answer => Ok(answer.is_ok()),
-            }
+        let entered = await_enter();
+        self.watch(take, senses, |_, _| match entered.try_recv() {
+            Err(TryRecvError::Disconnected) => Err(Error::failed("nobody is there to do it")),
+            answer => Ok(answer.is_ok()),
         })
     }
 
@@ -206,7 +199,7 @@ impl Subject {
         match &mut self.body {
             Body::Simulator(robot) => {
                 let mut state = State::zeroed(robot.description());
-                robot.read(Time::ZERO + robot.now() + POLL + POLL / 4, &mut state);
+                robot.read(Time::ZERO + robot.now() + POLL, &mut state);
             }
             Body::Devices { .. } => thread::sleep(POLL),
         }
@@ -224,10 +217,13 @@ impl Subject {
     }
 }
 
-fn listen() -> Receiver<()> {
-    let (sender, receiver) = mpsc::channel();
+/// Reads no further than one confirmation, since a run's keys come the same way.
+fn await_enter() -> Receiver<()> {
+    let ((sender, receiver), asked) = (mpsc::channel(), Instant::now());
     thread::spawn(move || {
-        io::stdin().lines().map_while(Result::ok).try_for_each(|_| sender.send(()))
+        // A key that was pressed twice must not confirm what has not been done yet.
+        let is_meant = |_: &String| !io::stdin().is_terminal() || asked.elapsed() > TYPED_AHEAD;
+        io::stdin().lines().map_while(Result::ok).find(is_meant).map(|_| sender.send(()))
     });
     receiver
 }

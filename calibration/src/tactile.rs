@@ -10,7 +10,7 @@ use origami_robot::Calibration;
 use origami_robot::calibration::Pad;
 
 use crate::findings::{Finding, Plot};
-use crate::fit::{self, centred, regress, rms};
+use crate::fit::{self, Regression, Solution, centred, regress, rms};
 use crate::take::{LOAD_CELL, REST, Senses, Series};
 use crate::{Error, Findings, Subject, Take};
 
@@ -26,6 +26,12 @@ const PRESS: f64 = 2.0;
 const PATIENCE: f64 = 60.0;
 /// The start of a press is left out, since a late fingertip shows what came before it, s.
 const ONSET: f64 = 0.4;
+/// The load is averaged over these instants. Interpolation alone lessens its noise more between two
+/// samples than on one, which would draw the delay there.
+const SMOOTHING_MS: [f64; 5] = [-4.0, -2.0, 0.0, 2.0, 4.0];
+/// Up to this share of a press is left out, if it misses by so many times the median.
+const MAX_OUTLIERS: f64 = 0.1;
+const OUTLIER_MEDIANS: f64 = 4.0;
 /// The least deviation of the load in any direction, N.
 const MIN_VARIETY: f64 = 0.5;
 /// The most residual, beyond three times the noise, as a share of the load's deviation.
@@ -87,7 +93,7 @@ pub fn gather(subject: &mut Subject, names: &[String], lengths: Lengths) -> Resu
         (newest.row(0) - &zero).norm() > PRESS
     };
     let wait = |subject: &mut Subject, take: &mut Take, for_load: bool| {
-        subject.watch(take, Senses::Touch, |_, take, so_far| match so_far > PATIENCE {
+        subject.watch(take, Senses::Touch, |take, so_far| match so_far > PATIENCE {
             true => Err(Error::Failed(format!("the load cell felt no change in {PATIENCE} s"))),
             false => Ok(is_loaded(take) == for_load),
         })
@@ -187,10 +193,35 @@ impl<'a> Press<'a> {
         if count < MIN_PRESS_SAMPLES {
             return Err(format!("its press has too few readings: {count} of {MIN_PRESS_SAMPLES}"));
         }
-        Ok(Self { readings, cell, axes: DMatrix::from_column_slice(3, 3, axes.0.as_slice()) })
+        let axes = DMatrix::from_column_slice(3, 3, axes.0.as_slice());
+        Ok(Self { readings, cell, axes }.without_outliers())
     }
 
-    /// The correction. The two sensors are never read at one instant, so their delay is fitted too.
+    /// A link that stalls stamps a few samples too late. Many outliers are a poor fit, and stay.
+    fn without_outliers(self) -> Self {
+        let misses: Vec<_> = self.response().1.residuals.row_iter().map(|it| it.norm()).collect();
+        let most = OUTLIER_MEDIANS * fit::median(misses.clone());
+        let kept: Vec<_> = (0..misses.len()).filter(|&sample| misses[sample] <= most).collect();
+        if (kept.len() as f64) < (1.0 - MAX_OUTLIERS) * misses.len() as f64 {
+            return self;
+        }
+        let times = kept.iter().map(|&sample| self.readings.times[sample]).collect();
+        Self { readings: Series::new(times, &self.readings.matrix().select_rows(&kept)), ..self }
+    }
+
+    /// The load along the fingertip's axes, `delay_ms` before each reading.
+    fn loads(&self, delay_ms: f64) -> DMatrix<f64> {
+        let taps =
+            SMOOTHING_MS.map(|tap| self.cell.resampled(&self.readings.times, delay_ms + tap));
+        taps.iter().sum::<DMatrix<f64>>() * &self.axes / SMOOTHING_MS.len() as f64
+    }
+
+    /// The two sensors are never read at one instant, so their delay is fitted too.
+    fn response(&self) -> (Solution, Regression) {
+        fit::delay(&self.readings.matrix().columns(0, 3).into_owned(), |it| self.loads(it))
+    }
+
+    /// The correction.
     fn fit(
         &self,
         pad: &Pad,
@@ -198,8 +229,7 @@ impl<'a> Press<'a> {
         plots: &mut Vec<Plot>,
     ) -> Result<[[f64; 3]; 3], String> {
         let times = &self.readings.times;
-        let loads = |delay_ms| self.cell.resampled(times, delay_ms) * &self.axes;
-        let spread = centred(&loads(0.0));
+        let spread = centred(&self.loads(0.0));
         let covariance = Matrix3::from_column_slice(spread.tr_mul(&spread).as_slice());
         let variety =
             (covariance.symmetric_eigenvalues().min().max(0.0) / times.len() as f64).sqrt();
@@ -209,8 +239,7 @@ impl<'a> Press<'a> {
                  and {MIN_VARIETY} is needed; push it sideways too"
             ));
         }
-        let forces_read = self.readings.matrix().columns(0, 3).into_owned();
-        let (delay, response) = fit::delay(&forces_read, loads);
+        let (delay, response) = self.response();
         let gain = Matrix3::from_column_slice(response.weights.as_slice()).transpose();
         let residual = rms(response.residuals.as_slice());
         finding.estimate("gain", gain.diagonal().as_slice(), response.error);
@@ -218,7 +247,7 @@ impl<'a> Press<'a> {
         finding.estimate("cross_talk", &off_diagonal, response.error);
         finding.figure("residual_n", &[residual]);
         finding.estimate("behind_cell_ms", &[delay.parameters[0]], delay.errors[0]);
-        plots.push(forces(format!("{}: pressed", finding.part), times, &forces_read));
+        plots.push(forces(format!("{}: pressed", finding.part), times, &self.readings.matrix()));
         plots.push(forces(format!("{}: residual", finding.part), times, &response.residuals));
 
         let allowed = 3.0 * rms(&pad.noise[..3]) + MAX_RESIDUAL * rms(spread.as_slice());

@@ -51,7 +51,7 @@ pub(crate) enum Senses {
 }
 
 impl Take {
-    /// Reads a table that [`write`](Self::write) or another program wrote.
+    /// Reads a table that [`save`](Self::save) or another program wrote.
     pub fn load(path: &Path, robot: &Description) -> Result<Self, Error> {
         let (mut take, mut rows) = (Self::default(), 0);
         table::read(path, "time", |row| {
@@ -68,8 +68,9 @@ impl Take {
         Ok(take)
     }
 
-    /// Writes it as a table.
-    pub fn write(&self, file: PendingFile) -> io::Result<()> {
+    /// Writes it as a table, whole or not at all.
+    pub fn save(&self, path: &Path) -> io::Result<()> {
+        let file = PendingFile::create(path)?;
         let mut table = csv::WriterBuilder::new().flexible(true).from_writer(file.file());
         table.write_record(["time", "channel", "v1", "v2", "v3", "v4", "v5", "v6"])?;
         table.write_record(["0", "format", FORMAT])?;

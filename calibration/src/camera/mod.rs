@@ -10,7 +10,7 @@ use origami_robot::calibration::View;
 use origami_robot::{Calibration, Description, Group, Groups, Image};
 
 pub(crate) use plane::Plane;
-use plane::fitted;
+use plane::{difference, fitted};
 use registration::{MAX_WIDTH, Match, Pyramid};
 pub use views::Views;
 
@@ -24,7 +24,7 @@ use crate::{Error, Findings, Script, Subject};
 const TOLERANCES: [f64; 3] = [0.01, 1.0, 0.15];
 /// What is within this share of a tolerance is not worth resampling a picture for.
 const NEGLIGIBLE: f64 = 0.2;
-const MIN_CORRELATION: f64 = 0.7;
+const MIN_CORRELATION: f64 = 0.8;
 /// The least deviation of a picture's grey levels, and its least side in pixels.
 const MIN_CONTRAST: f64 = 2.0;
 const MIN_SIDE: usize = 16;
@@ -124,7 +124,9 @@ pub fn compare(
             let mut found = found?;
             found.view.port = (port != camera).then(|| names[port].clone());
             measure(&found, picture.width() as f64, finding)?;
-            shown.push(("corrected", found.view.correct(picture.clone())));
+            let corrected = found.view.correct(picture.clone());
+            let residual = difference(&corrected, references[camera], PAGE_WIDTH);
+            shown.extend([("corrected", corrected), ("residual × 4", residual)]);
             let stored = calibration.cameras.get(name).cloned().unwrap_or_default();
             if !corrects {
                 return differences(&found.view, &stored, picture.width() as f64)

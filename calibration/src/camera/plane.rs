@@ -24,7 +24,7 @@ impl Plane {
         Self { size, values: averaged(image, size).map(mix).collect() }
     }
 
-    /// Smoothed a little, so that its slopes reach past a pixel.
+    /// Smoothed a little, so that its slopes reach past a pixel and interpolation changes it less.
     pub fn blurred(self) -> Self {
         let [width, height] = self.size;
         let pass = |values: Vec<f64>, stride: usize, length: usize| {
@@ -72,6 +72,14 @@ impl Plane {
 /// `image` at another size, in RGB.
 pub fn resized(image: &Image, size: [usize; 2]) -> Image {
     let bytes = averaged(image, size).flatten().map(|level| (level + 0.5) as u8);
+    Image::new(size[0], size[1], PixelFormat::Rgb, bytes.collect()).expect("a pixel for each place")
+}
+
+/// Four times what two pictures differ by, at most `width` wide.
+pub fn difference(one: &Image, other: &Image, width: usize) -> Image {
+    let size = fitted(one, width);
+    let pairs = averaged(one, size).flatten().zip(averaged(other, size).flatten());
+    let bytes = pairs.map(|(one, other)| (4.0 * (one - other).abs()) as u8);
     Image::new(size[0], size[1], PixelFormat::Rgb, bytes.collect()).expect("a pixel for each place")
 }
 

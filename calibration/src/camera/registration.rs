@@ -8,7 +8,7 @@ use origami_robot::Image;
 use origami_robot::calibration::View;
 
 use super::plane::{Plane, fitted, resized};
-use crate::fit::{correlation, least, least_squares, rms};
+use crate::fit::{correlation, least, least_squares, median, rms};
 
 /// Pictures are compared at up to this width, and searched at under twice this one.
 pub const MAX_WIDTH: usize = 640;
@@ -21,6 +21,10 @@ const DISTANCE_COST: f64 = 0.3;
 const UPSIDE_DOWN_COST: f64 = 0.01;
 /// Least squares looks at about this many pixels.
 const MAX_POINTS: usize = 20_000;
+/// With one pass, sharp edges made the rotation of a 56-pixel picture three times as uncertain.
+const BLURS: usize = 3;
+/// Blurring makes up what lies beyond the edge, so this many pixels there are left out.
+const BORDER: f64 = 2.0;
 const REWEIGHTINGS: usize = 3;
 /// A pixel has half its weight at this many median residuals, but at no fewer grey levels.
 const OUTLIER_MEDIANS: f64 = 3.5;
@@ -55,8 +59,9 @@ impl Pyramid {
         }
         let plane =
             |it: &Image, of: fn(&Image, [usize; 2]) -> Plane| of(it, fitted(it, usize::MAX));
+        let blurred = |plane| (0..BLURS).fold(plane, |plane, _| Plane::blurred(plane));
         Self {
-            levels: sizes.iter().rev().map(|it| plane(it, Plane::grey).blurred()).collect(),
+            levels: sizes.iter().rev().map(|it| blurred(plane(it, Plane::grey))).collect(),
             warmth: plane(&sizes[sizes.len().saturating_sub(2)], Plane::warmth),
         }
     }
@@ -120,7 +125,7 @@ fn stride(plane: &Plane) -> usize {
 
 fn refine(first: Match, (reference, seen): (&Plane, &Plane)) -> Match {
     let (width, place) = (reference.size[0] as f64, first.view.placement(reference.size));
-    let is_shared = |pixel| reference.holds(pixel, 1.0) && seen.holds(place(pixel), 1.5);
+    let is_shared = |pixel| reference.holds(pixel, BORDER) && seen.holds(place(pixel), BORDER);
     let points: Vec<_> = reference.pixels(stride(reference)).filter(|it| is_shared(it.0)).collect();
     if points.len() < SEARCH_WIDTH {
         return Match { correlation: 0.0, ..first };
@@ -157,8 +162,7 @@ fn refine(first: Match, (reference, seen): (&Plane, &Plane)) -> Match {
 
 /// The roots of Cauchy's weights.
 fn weights(residuals: DVector<f64>) -> DVector<f64> {
-    let mut sizes: Vec<_> = residuals.iter().map(|residual| residual.abs()).collect();
-    let median = *sizes.select_nth_unstable_by(residuals.len() / 2, f64::total_cmp).1;
+    let median = median(residuals.iter().map(|residual| residual.abs()).collect());
     let scale = (OUTLIER_MEDIANS * median).max(OUTLIER_LEVELS);
     residuals.map(|residual| (1.0 + (residual / scale).powi(2)).sqrt().recip())
 }

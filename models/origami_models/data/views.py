@@ -34,7 +34,7 @@ def save_views(root: Path, folder: Path, season: str | None, episode: int, frame
         new.mkdir()
         for camera, (path, start) in chosen.clips.items():
             picture = av.VideoFrame.from_ndarray(videos.frame(path, start + frame / seasons.fps))
-            picture.save(new / f"{Path(camera).name}.png")
+            picture.save(str(new / f"{Path(camera).name}.png"))
         names = [name for name, _ in seasons.channels(SIGNALS["joints"])]
         if all(names):
             angles = zip(names, chosen.columns[SIGNALS["joints"]][frame], strict=True)

@@ -105,7 +105,7 @@ pub fn groups_to_move(robot: &Description, only: &[Group]) -> Result<Groups, Fai
 impl From<DeviceError> for Failure {
     fn from(error: DeviceError) -> Self {
         match error {
-            DeviceError::Calibration(_) => Self::refused(error),
+            DeviceError::Calibration(_) | DeviceError::Tare => Self::refused(error),
             _ => Self::failed(error),
         }
     }
@@ -130,12 +130,13 @@ impl Describe {
             Err(names) if !path.exists() => {
                 Err(Failure::refused_file(path, format!("there is no such file, and {names}")))
             }
-            Err(_) => Ok(summarise(&load(path)?.description)),
+            Err(_) => summarise(&load(path)?),
         }
     }
 }
 
-fn summarise(robot: &Description) -> Report {
+fn summarise(file: &RobotFile) -> Result<Report, Failure> {
+    let robot = &file.description;
     let mut report = Report::new(json!(robot));
     let kind = if robot.hardware { "hardware" } else { "emulated" };
     report.line("robot", format!("{}, {kind}, at {} Hz", robot.name, robot.control_rate_hz));
@@ -143,5 +144,11 @@ fn summarise(robot: &Description) -> Report {
     report.line("joints", format!("{}: {}", robot.joints.len(), groups.join(", ")));
     report.line("fingertips", robot.fingertips.len());
     report.line("cameras", robot.cameras.join(", "));
-    report
+    let calibrated = file.load_calibration()?.map(|it| {
+        let counts = [it.joints.len(), it.fingertips.len(), it.cameras.len(), it.lags.len()];
+        let [joints, fingertips, cameras, lags] = counts;
+        format!("{joints} joints, {fingertips} fingertips, {cameras} cameras, {lags} lags")
+    });
+    report.line("calibration", calibrated.as_deref().unwrap_or("none"));
+    Ok(report)
 }

@@ -174,13 +174,17 @@ struct Viewer {
 }
 
 impl Viewer {
-    fn admit(&mut self, camera: usize, frame: &Frame) -> Result<(), SourceError> {
+    /// A frame's age counts from when it was asked for, however long it then took to decode.
+    fn now(&self) -> Duration {
+        self.epoch.as_ref().map_or(self.asked.elapsed(), Epoch::elapsed)
+    }
+
+    fn admit(&mut self, camera: usize, frame: &Frame, now: Duration) -> Result<(), SourceError> {
         if frame.age.as_secs_f64() > self.max_age {
             self.stale = Some(Fault::Stale { part: Part::Camera(camera), age: frame.age });
             return Err("the frame is stale".into());
         }
         if self.is_recorded {
-            let now = self.epoch.as_ref().map_or(self.asked.elapsed(), Epoch::elapsed);
             let captured_ns = now.as_nanos() as i64 - frame.age.as_nanos() as i64;
             let picture = Picture::thinned(&frame.image, Picture::MAX_SIDE);
             self.frames.push(Capture { camera, captured_ns, picture });
@@ -191,8 +195,8 @@ impl Viewer {
 
 impl Cameras for Viewer {
     fn frame(&mut self, camera: usize) -> Result<Frame, SourceError> {
-        let frame = self.cameras.frame(camera)?;
-        self.admit(camera, &frame)?;
+        let (now, frame) = (self.now(), self.cameras.frame(camera)?);
+        self.admit(camera, &frame, now)?;
         Ok(frame)
     }
 
@@ -201,8 +205,11 @@ impl Cameras for Viewer {
         cameras: &[usize],
         side: Option<usize>,
     ) -> Result<Vec<Frame>, SourceError> {
-        let frames = self.cameras.frames(cameras, side)?;
-        cameras.iter().zip(&frames).try_for_each(|(&camera, frame)| self.admit(camera, frame))?;
+        let (now, frames) = (self.now(), self.cameras.frames(cameras, side)?);
+        cameras
+            .iter()
+            .zip(&frames)
+            .try_for_each(|(&camera, frame)| self.admit(camera, frame, now))?;
         Ok(frames)
     }
 

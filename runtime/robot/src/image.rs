@@ -50,21 +50,24 @@ impl Image {
 
     /// The channels at a column and row that may lie between pixels, or beyond the edge, which is
     /// then repeated. A grey picture gives its one channel three times.
+    #[inline]
     pub fn sample(&self, [x, y]: [f64; 2]) -> [f32; 3] {
         let between = |place: f64, side: usize| {
-            let place = place.clamp(0.0, (side - 1) as f64) as f32;
-            let first = place as usize;
-            (first, (first + 1).min(side - 1), place - first as f32)
+            let place = (place as f32).max(0.0).min((side - 1) as f32);
+            let first = place as u16;
+            (usize::from(first), (usize::from(first) + 1).min(side - 1), place - f32::from(first))
         };
         let ((left, right, across), (top, bottom, down)) =
             (between(x, self.width), between(y, self.height));
-        let channels = self.format.channels();
-        std::array::from_fn(|channel| {
-            let at = |x, y| self.bytes[(y * self.width + x) * channels + channel.min(channels - 1)];
-            let row =
-                |y| f32::from(at(left, y)) * (1.0 - across) + f32::from(at(right, y)) * across;
-            row(top) * (1.0 - down) + row(bottom) * down
-        })
+        let at = |x: usize, y: usize| match self.format {
+            PixelFormat::Grey => [f32::from(self.bytes[y * self.width + x]); 3],
+            _ => self.bytes.as_chunks::<3>().0[y * self.width + x].map(f32::from),
+        };
+        let mix = |from: [f32; 3], to: [f32; 3], share: f32| {
+            [0, 1, 2].map(|channel| from[channel] + share * (to[channel] - from[channel]))
+        };
+        let row = |y| mix(at(left, y), at(right, y), across);
+        mix(row(top), row(bottom), down)
     }
 }
 

@@ -46,8 +46,9 @@ pub struct Camera {
 
 impl Camera {
     pub fn execute(self) -> Result<Report, Failure> {
-        let Self { target, reference, set_reference, correct, watch, seconds, only, any_pose } =
+        let Self { mut target, reference, set_reference, correct, watch, seconds, only, any_pose } =
             self;
+        target.dry_run |= !(correct || set_reference);
         let mut session = target.begin("camera", None)?;
         if set_reference {
             return keep_as_reference(session);
@@ -62,24 +63,26 @@ impl Camera {
                 "there is no reference; see --reference and --set-reference",
             ));
         }
+        let at_pose = |seen: Views| match any_pose {
+            true => Ok(seen),
+            false => camera::check_pose(&wanted, &seen, &session.robot).map(|()| seen),
+        };
         let seen = match &session.from {
-            Some(path) => saved_views(&session, path)?,
+            Some(path) => at_pose(saved_views(&session, path)?)?,
             None => {
-                let mut subject = session.open_corrected(!any_pose)?;
                 let groups = groups_to_move(&session.robot, &only)?;
+                let mut subject = session.open_corrected(!any_pose)?;
                 let script = camera::approach(&mut subject, &wanted, groups)?;
                 if let Some(script) = script.filter(|_| !any_pose) {
                     session.perform(&mut subject, script, groups, None)?;
                 }
                 if watch {
+                    at_pose(Views::capture(&mut subject)?)?;
                     follow(&mut subject, &wanted, &session.file.calibration, seconds)?;
                 }
-                Views::capture(&mut subject)?
+                at_pose(Views::capture(&mut subject)?)?
             }
         };
-        if !any_pose {
-            camera::check_pose(&wanted, &seen, &session.robot)?;
-        }
         let findings = camera::compare(&wanted, &seen, &mut session.file.calibration, correct)?;
         if correct && reference.is_some() {
             session.file.reference = wanted.to_stored();

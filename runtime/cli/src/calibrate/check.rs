@@ -26,8 +26,9 @@ pub struct Check {
 }
 
 impl Check {
-    pub fn execute(self) -> Result<Report, Failure> {
-        let mut session = self.target.begin("check", Some(&self.keep))?;
+    pub fn execute(mut self) -> Result<Report, Failure> {
+        self.target.dry_run = true;
+        let session = self.target.begin("check", Some(&self.keep))?;
         let bundle = Bundle::open(&self.bundle)?;
         let mut take = match &session.from {
             Some(path) => session.read(path, Ok)?,

@@ -83,6 +83,7 @@ impl Tactile {
         if names.is_empty() {
             return Err(Failure::refused("the robot has no fingertips"));
         }
+        session.check_tare()?;
         let lengths = Lengths { rest: self.rest, press: (!self.bias_only).then_some(self.press) };
         let mut take = match &session.from {
             Some(path) => session.read(path, |it| it.require_raw(|it| &it.fingertips))?,
@@ -104,7 +105,7 @@ pub struct Latency {
     #[arg(long, value_name = "GROUP", value_delimiter = ',', conflicts_with = "from")]
     only: Vec<Group>,
     /// How long the joints swing
-    #[arg(long, value_name = "N", default_value_t = 20.0, value_parser = length)]
+    #[arg(long, value_name = "N", default_value_t = 30.0, value_parser = length)]
     seconds: f64,
     /// The lag that a group or sensor had in the demonstrations, or `same` if they are this robot's
     /// [default: as before; at first the Origami Challenge's for joints, and 0 for sensors]

@@ -34,7 +34,7 @@ pub struct Target {
     calibration: Option<PathBuf>,
     /// Measure and report, and leave the calibration as it is
     #[arg(long)]
-    dry_run: bool,
+    pub dry_run: bool,
     /// The page with the results and their plots [default: calibration-PROCEDURE.html]
     #[arg(short, long, value_name = "FILE.html")]
     output: Option<PathBuf>,
@@ -63,7 +63,7 @@ pub struct Session {
     path: Option<PathBuf>,
     found: Option<CalibrationFile>,
     page: PathBuf,
-    table: Option<(PathBuf, PendingFile)>,
+    table: Option<PathBuf>,
 }
 
 impl Target {
@@ -97,19 +97,16 @@ impl Target {
                 return Err(Failure::refused_file(file, "it is named for two purposes"));
             }
         }
-        let pending =
-            |path: &Path| PendingFile::create(path).map_err(|it| Failure::refused_file(path, it));
-        if let Some(path) = path.as_deref().filter(|_| !self.dry_run && procedure != "check") {
-            pending(path)?;
+        for path in table.iter().chain(path.iter().filter(|_| !self.dry_run)) {
+            PendingFile::create(path).map_err(|error| Failure::refused_file(path, error))?;
         }
-        let table = table.map(|path| match Take::would_destroy(&path) {
-            true => Err(Failure::refused_file(&path, "it exists and holds no measurements")),
-            false => pending(&path).map(|file| (path, file)),
-        });
+        if let Some(path) = table.as_deref().filter(|path| Take::would_destroy(path)) {
+            return Err(Failure::refused_file(path, "it exists and holds no measurements"));
+        }
         Ok(Session {
             file: found.clone().unwrap_or_else(|| CalibrationFile::blank(identity)),
             from: self.from.clone(),
-            table: table.transpose()?,
+            table,
             target: self,
             robot,
             procedure,
@@ -133,10 +130,18 @@ impl Session {
         Ok(Subject::open(file, may_move, with_load_cell, say)?)
     }
 
+    /// Refuses a robot whose fingertips cannot keep a calibration.
+    pub fn check_tare(&self) -> Result<(), Failure> {
+        Ok(self.described.iter().try_for_each(RobotFile::check_tare)?)
+    }
+
     /// Opens the robot with true angles and forces, which its limits and the supervisor need, and
     /// with its cameras and lags as they are.
     pub fn open_corrected(&self, may_move: bool) -> Result<Subject, Failure> {
         let Calibration { joints, fingertips, .. } = self.file.calibration.clone();
+        if !fingertips.is_empty() {
+            self.check_tare()?;
+        }
         let mut subject = self.open(may_move, false)?;
         subject.calibrate(Some(Calibration { joints, fingertips, ..Calibration::default() }));
         Ok(subject)
@@ -167,12 +172,12 @@ impl Session {
     }
 
     /// Saves the measurements if that was asked for, before a fit can refuse them.
-    pub fn keep(&mut self, take: &mut Take) -> Result<(), Failure> {
+    pub fn keep(&self, take: &mut Take) -> Result<(), Failure> {
         if self.target.robot.is_some() {
             take.robot = Some(self.file.robot.clone());
         }
-        let Some((path, file)) = self.table.take() else { return Ok(()) };
-        take.write(file).map_err(|error| Failure::failed(format!("{}: {error}", path.display())))
+        let Some(path) = &self.table else { return Ok(()) };
+        take.save(path).map_err(|error| Failure::failed(format!("{}: {error}", path.display())))
     }
 
     /// Runs a script as any policy is run. Hardware waits for the operator's go.

@@ -91,7 +91,11 @@ impl Stage<'_> {
         let began = Arc::new(OnceLock::new());
         let script = Script { robot: robot.clone(), shape, began: Arc::clone(&began) };
         let (measured, values) = (vec![0.0; joints], Vec::with_capacity(room));
-        let mut probe = Probe { inner: self.robot, description: robot, measured, values };
+        // The limits need true angles, but the scenarios measure the lags as they are.
+        let without_lags = |it: Calibration| Calibration { lags: Default::default(), ..it };
+        let calibration = self.robot.calibration().cloned().map(without_lags);
+        let mut probe =
+            Probe { inner: self.robot, description: robot, calibration, measured, values };
         let (only, stop) = (Some(self.groups), Arc::clone(&self.stop));
         let options = Options { seconds: Some(seconds), only, stop, ..Options::default() };
 
@@ -154,6 +158,7 @@ impl Source for Script {
 struct Probe<'a> {
     inner: &'a mut dyn Robot,
     description: Description,
+    calibration: Option<Calibration>,
     measured: Vec<f64>,
     values: Vec<f64>,
 }
@@ -164,7 +169,7 @@ impl Robot for Probe<'_> {
     }
 
     fn calibration(&self) -> Option<&Calibration> {
-        self.inner.calibration()
+        self.calibration.as_ref()
     }
 
     fn cameras(&mut self) -> Box<dyn Cameras> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread;
 use std::time::Duration;
 
 use origami_robot::calibration::View;
@@ -66,7 +67,7 @@ impl Corrected {
             .map(|(it, at)| Ok((at, it?)))
             .collect::<Result<_, String>>()?;
         lenses.sort_by_key(|(_, lens)| lens.hold_back);
-        let mut frames: Vec<(usize, Frame)> = Vec::new();
+        let mut frames = Vec::new();
         for alike in lenses.chunk_by(|a, b| a.1.hold_back == b.1.hold_back) {
             let ports: Vec<_> = alike.iter().map(|(_, lens)| lens.port).collect();
             let back = back + alike[0].1.hold_back;
@@ -77,11 +78,15 @@ impl Corrected {
                 let images = self.cameras.earlier(&ports, back, side)?.into_iter().zip(alike);
                 images.map(|(image, (_, lens))| Frame { age: age(lens) + back, image }).collect()
             };
-            frames.extend(taken.into_iter().zip(alike).map(|(frame, &(place, lens))| {
-                (place, Frame { age: frame.age, image: lens.view.correct(frame.image) })
-            }));
+            frames.extend(alike.iter().zip(taken));
         }
-        frames.sort_by_key(|(place, _)| *place);
+        frames.sort_by_key(|((place, _), _)| *place);
+        // Resampling takes about as long as decoding, so it is done side by side too.
+        thread::scope(|scope| {
+            for ((_, lens), frame) in frames.iter_mut().filter(|it| !it.0.1.view.is_plain()) {
+                scope.spawn(|| frame.image = lens.view.correct(frame.image.clone()));
+            }
+        });
         Ok(frames.into_iter().map(|(_, frame)| frame).collect())
     }
 }

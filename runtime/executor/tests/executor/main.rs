@@ -2,6 +2,7 @@
 
 #[path = "../../../control/tests/support/allocations.rs"]
 mod allocations;
+mod calibration;
 mod campaign;
 #[path = "../../../control/tests/support/checker.rs"]
 mod checker;

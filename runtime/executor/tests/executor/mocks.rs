@@ -2,8 +2,8 @@ use std::sync::{Arc, Mutex};
 
 use origami_executor::{Options, Summary, run_real_time, run_virtual};
 use origami_robot::{
-    Cameras, Chunk, Description, Frame, Outcome, Plan, Request, Robot, Source, SourceError, State,
-    Time,
+    Calibration, Cameras, Chunk, Description, Frame, Outcome, Plan, Request, Robot, Source,
+    SourceError, State, Time,
 };
 
 use crate::checker::assert_safe_and_stopped;
@@ -15,6 +15,8 @@ pub const STEP_RATE_HZ: f64 = 30.0;
 /// North with perfect servos, whose first fingertip reads the number of the tick as its tx.
 pub struct MockRobot {
     pub description: Description,
+    pub calibration: Option<Calibration>,
+    pub is_simulated: bool,
     pose: Vec<f64>,
     ticks: u32,
     pub ends: Option<(Time, Outcome)>,
@@ -29,6 +31,8 @@ impl MockRobot {
     pub fn at(pose: &[f64]) -> Self {
         Self {
             description: Description::north().simulated(),
+            calibration: None,
+            is_simulated: false,
             pose: pose.into(),
             ticks: 0,
             ends: None,
@@ -76,6 +80,10 @@ impl Robot for MockRobot {
         &self.description
     }
 
+    fn calibration(&self) -> Option<&Calibration> {
+        self.calibration.as_ref()
+    }
+
     fn cameras(&mut self) -> Box<dyn Cameras> {
         Box::new(Unplugged)
     }
@@ -92,6 +100,10 @@ impl Robot for MockRobot {
 
     fn write(&mut self, _now: Time, command: &[f64]) {
         self.pose.copy_from_slice(command);
+    }
+
+    fn is_simulated(&self) -> bool {
+        self.is_simulated
     }
 
     fn outcome(&self) -> Option<Outcome> {

@@ -32,23 +32,30 @@ impl View {
     /// The greatest shift that is corrected. What lies outside the picture cannot be made up.
     pub const MAX_SHIFT: f64 = 0.15;
 
+    /// Whether its pixels are right as they are.
+    pub fn is_plain(&self) -> bool {
+        *self == Self { port: self.port.clone(), ..Self::default() }
+    }
+
     /// The picture that the reference camera would have taken. Where that saw beyond this one's
     /// edge, the edge is repeated.
     pub fn correct(&self, image: Image) -> Image {
-        if *self == (Self { port: self.port.clone(), ..Self::default() }) {
+        if self.is_plain() {
             return image;
         }
         let (width, height, format) = (image.width(), image.height(), image.format());
         let (channels, gain) = (format.channels(), self.exposure.recip() as f32);
         let is_exchanged = self.red_blue && format != PixelFormat::Grey;
         let place = self.placement([width, height]);
-        let mut bytes = Vec::with_capacity(image.bytes().len());
-        for [x, y] in (0..height).flat_map(|y| (0..width).map(move |x| [x as f64, y as f64])) {
-            let mut pixel = image.sample(place([x, y]));
-            if is_exchanged {
-                pixel.reverse();
+        let mut bytes = vec![0; image.bytes().len()];
+        for (y, row) in (0..).zip(bytes.chunks_exact_mut(width * channels)) {
+            for (x, pixel) in (0..).zip(row.chunks_exact_mut(channels)) {
+                let mut levels = image.sample(place([f64::from(x), f64::from(y)]));
+                if is_exchanged {
+                    levels.swap(0, 2);
+                }
+                pixel.iter_mut().zip(levels).for_each(|(to, it)| *to = (it * gain + 0.5) as u8);
             }
-            bytes.extend(pixel[..channels].iter().map(|level| (level * gain + 0.5) as u8));
         }
         Image::new(width, height, format, bytes).expect("its size is that of an image")
     }

@@ -55,16 +55,35 @@ pub enum DeviceError {
         "the range or start that the description gives `{0}` is outside the device's own range"
     )]
     Range(String),
+    #[error(
+        "a hand's own tare would undo its fingertips' calibration, which tares by itself; remove \
+         `tare` from the description"
+    )]
+    Tare,
     #[error("cannot start a thread: {0}")]
     Thread(#[from] io::Error),
 }
 
 impl RobotFile {
+    /// Refuses a description whose fingertips cannot keep a calibration.
+    pub fn check_tare(&self) -> Result<(), DeviceError> {
+        let mut hands = self.wave.iter().flat_map(|(_, hands)| hands);
+        if hands.any(|hand| hand.tare_port.is_some()) { Err(DeviceError::Tare) } else { Ok(()) }
+    }
+
+    /// Reads its calibration, if it has one, and refuses one that it cannot use.
+    pub fn load_calibration(&self) -> Result<Option<Calibration>, DeviceError> {
+        let Some(path) = &self.calibration else { return Ok(None) };
+        let file = CalibrationFile::load(path, &self.identity(), &self.description)?;
+        if !file.calibration.fingertips.is_empty() {
+            self.check_tare()?;
+        }
+        Ok(Some(file.calibration))
+    }
+
     /// Connects to the devices that the description names, and to nothing else. Nothing moves.
     pub fn open(&self, access: &Access) -> Result<Assembly, DeviceError> {
-        let load = |path| CalibrationFile::load(path, &self.identity(), &self.description);
-        let calibration = self.calibration.as_deref().map(load).transpose()?;
-        let calibration = calibration.map(|file| file.calibration);
+        let calibration = self.load_calibration()?;
         let remote = self.emulator.map(Remote::connect).transpose()?;
         let mut devices: Vec<Box<dyn Device>> = Vec::new();
         if let Some(settings) = &self.north {
