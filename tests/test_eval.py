@@ -178,3 +178,19 @@ def test_blind_grades_go_back_to_the_trials_whose_pictures_they_judged(tmp_path)
     compared = origami_json("eval", "compare", merged["table"])
     assert {policy["name"] for policy in compared["policies"]} == {"=secret", "teacher"}
     assert {row["success"] for row in read_table(campaign / "trials.csv")} == {"0"}
+
+
+def test_the_look_alike_bench_defeats_no_teacher_and_raw_chunks_jerk_far_more():
+    def score(*options):
+        return origami_json("eval", "--episodes", 2, *options)["policies"][0]
+
+    assert score("--teacher", "--look-alike")["successes"] == 2
+    # The built-in policy never saw that bench, and presses the third crease for ever.
+    assert [it["completed"] for it in score("--look-alike", "--seconds", 15)["folds"]][2:4] == [
+        2,
+        0,
+    ]
+    smooth, raw = (
+        score("--teacher", *it)["smoothness"]["jerk_rms"] for it in ([], ["--no-spline"])
+    )
+    assert raw > 3 * smooth

@@ -138,7 +138,7 @@ impl Workshop {
             let mut command = trainer::python("advantage");
             command.arg(method).arg(self.mixed()?).arg("--output").arg(&labels);
             command.args(["--expert", "expert/*", "--rollouts", "rollout/*"]);
-            command.args(["--steps", &(self.steps / 2).to_string()]);
+            command.args(["--steps", &(self.steps / 3).to_string()]);
             trainer::charge(command, &labels)?;
         }
         Ok(labels)

@@ -30,6 +30,12 @@ pub struct Simulated {
     /// Take a sense away, to see whether a policy depends on it
     #[arg(long, value_name = "SENSE", ignore_case = true)]
     without: Option<Lost>,
+    /// Use the bench on which the third and fourth creases look alike
+    #[arg(long)]
+    look_alike: bool,
+    /// Send each chunk's steps straight to the servos, past the spline and the limiter
+    #[arg(long)]
+    no_spline: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -52,7 +58,15 @@ impl Simulated {
             Lost::Touch => Sense::Touch,
         });
         let latency_ms = self.latency.unwrap_or(LATENCY_MS);
-        Bench { seconds: seconds.unwrap_or(SECONDS), latency_ms, rate_hz, without }
+        let Self { look_alike, no_spline, .. } = *self;
+        Bench {
+            seconds: seconds.unwrap_or(SECONDS),
+            latency_ms,
+            rate_hz,
+            without,
+            look_alike,
+            no_spline,
+        }
     }
 
     /// Runs `turns`, or as many as end before a signal.

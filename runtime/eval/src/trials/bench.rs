@@ -3,18 +3,20 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use origami_executor::{Options, run_virtual};
 use origami_policy::PolicySource;
 use origami_record::Picture;
 use origami_robot::{
-    Cameras, Description, Outcome, Plan, Request, Robot, Source, SourceError, State, Time,
+    Cameras, Chunk, Description, Outcome, Plan, Request, Robot, Source, SourceError, State, Time,
 };
 use origami_sim::{CREASES, Progress, Simulator};
 use serde::Serialize;
 
 use super::smoothness::Meter;
+use super::unsmoothed::Unsmoothed;
 use super::{Finished, Loaded, Trial, Turn};
 use crate::Error;
 
@@ -29,6 +31,10 @@ pub struct Bench {
     pub rate_hz: Option<f64>,
     /// A sense that is taken away.
     pub without: Option<Sense>,
+    /// Whether two stages of the task look alike.
+    pub look_alike: bool,
+    /// Whether chunks go straight to the servos, past the spline and the limiter.
+    pub no_spline: bool,
 }
 
 /// What a policy can be made to do without.
@@ -44,7 +50,10 @@ pub enum Sense {
 impl Bench {
     /// The simulator at a start state. Trials build theirs nowhere else.
     pub fn simulator(&self, start: u64) -> Simulator {
-        Simulator::with_bench(start)
+        match self.look_alike {
+            true => Simulator::with_look_alike_bench(start),
+            false => Simulator::with_bench(start),
+        }
     }
 
     /// Runs one trial. Setting `stop` ends it as a fault.
@@ -59,9 +68,12 @@ impl Bench {
             Some(policy) => Box::new(PolicySource::new(policy, simulator.description())?),
             None => Box::new(simulator.teacher().expect("there is a bench")),
         };
-        let mut source = Counted { source, replan_steps: BTreeMap::new() };
-        let mut robot = self.watch(simulator, turn.start);
-        let summary = run_virtual(&mut robot, &mut source, &self.options(stop), |_| {})?;
+        let options = self.options(stop);
+        let bypass = || Unsmoothed::new(options.virtual_latency, source.step_rate_hz());
+        let (planned, unsmoothed) = self.no_spline.then(bypass).unzip();
+        let mut source = Counted { source, replan_steps: BTreeMap::new(), planned };
+        let mut robot = self.watch(simulator, turn.start, unsmoothed);
+        let summary = run_virtual(&mut robot, &mut source, &options, |_| {})?;
 
         // What the bench sees while the robot brakes comes too late to count.
         let seconds = robot.ended.unwrap_or(summary.time.seconds()).min(self.seconds);
@@ -96,7 +108,7 @@ impl Bench {
         }
     }
 
-    fn watch(&self, simulator: Simulator, start: u64) -> Watched {
+    fn watch(&self, simulator: Simulator, start: u64, unsmoothed: Option<Unsmoothed>) -> Watched {
         let robot = simulator.description();
         Watched {
             meter: Meter::new(robot.joints.len(), self.rate_hz.unwrap_or(robot.control_rate_hz)),
@@ -105,6 +117,7 @@ impl Bench {
             is_numb: self.without == Some(Sense::Touch),
             fold_seconds: Vec::with_capacity(CREASES),
             ended: None,
+            unsmoothed,
             simulator,
         }
     }
@@ -117,6 +130,7 @@ struct Watched {
     /// A simulator that never runs, whose cameras keep showing the start.
     twin: Option<Simulator>,
     is_numb: bool,
+    unsmoothed: Option<Unsmoothed>,
     meter: Meter,
     fold_seconds: Vec<f64>,
     ended: Option<f64>,
@@ -141,6 +155,7 @@ impl Robot for Watched {
     }
 
     fn write(&mut self, now: Time, command: &[f64]) {
+        let command = self.unsmoothed.as_mut().and_then(|it| it.target(now)).unwrap_or(command);
         self.meter.add(command);
         self.simulator.write(now, command);
     }
@@ -154,6 +169,7 @@ impl Robot for Watched {
 struct Counted {
     source: Box<dyn Source>,
     replan_steps: BTreeMap<usize, u64>,
+    planned: Option<Sender<Chunk>>,
 }
 
 impl Source for Counted {
@@ -181,6 +197,7 @@ impl Source for Counted {
         let plan = self.source.plan(request)?;
         if let Plan::Chunk(chunk) = &plan {
             *self.replan_steps.entry(chunk.replan_steps).or_default() += 1;
+            self.planned.iter().try_for_each(|planned| planned.send(chunk.clone()))?;
         }
         Ok(plan)
     }

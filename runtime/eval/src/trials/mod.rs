@@ -12,6 +12,7 @@ mod schedule;
 mod score;
 mod smoothness;
 mod trial;
+mod unsmoothed;
 
 pub use attended::{Attended, Referee};
 pub use bench::{Bench, Sense};
