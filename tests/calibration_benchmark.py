@@ -102,7 +102,7 @@ if __name__ == "__main__":
         case ["sim", *count]:
             recovery([None], int(*count or [10]))
         case ["emulator", *count]:
-            recovery(["north", "north-hands"], int(*count or [3]))
+            recovery(["north", "north-hands"], int(*count or [2]))
         case ["video", *count]:
             video(int(*count or [60]))
         case ["demo", count, *kinds]:
