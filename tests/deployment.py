@@ -90,6 +90,8 @@ def description(tmp_path):
     """Its name would run a command in a shell that saw it. Nothing connects to its address."""
     path = tmp_path / "a robot; $(touch pwned).toml"
     path.write_text(origami("describe", "north").stdout.replace("<robot address>", "127.0.0.1"))
+    robot = {"name": "north", "simulated": False, "serials": {}}
+    path.with_suffix(".calibration.json").write_text(json.dumps({"format": 1, "robot": robot}))
     return path
 
 
@@ -177,6 +179,8 @@ def assert_provisioned(module, description):
     assert (active / "manifest.json").read_bytes() == (BUNDLE / "manifest.json").read_bytes()
     assert active.stat().st_uid == int(run(*inside(module, "id", "-u", "origami")).stdout)
     assert (module / "etc/origami/robot.toml").read_text() == description.read_text()
+    calibration = description.with_suffix(".calibration.json").read_text()
+    assert (module / "etc/origami/robot.calibration.json").read_text() == calibration
     assert run(*inside(module, "systemctl", "is-enabled", "origami")).stdout == "enabled\n"
 
 

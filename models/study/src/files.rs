@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use origami_record::PendingFile;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -32,11 +33,9 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 pub fn write(path: &Path, value: impl Serialize) -> Result<()> {
     let folder = path.parent().expect("it is a file in a study's folder");
     fs::create_dir_all(folder)?;
-    let file = tempfile::NamedTempFile::new_in(folder)?;
-    serde_json::to_writer(&file, &Stored { format: FORMAT, value })?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
+    let pending = PendingFile::create(path)?;
+    serde_json::to_writer(pending.file(), &Stored { format: FORMAT, value })?;
+    Ok(pending.commit()?)
 }
 
 /// Notes a folder's settings, or refuses other ones than it was begun with.

@@ -4,6 +4,7 @@ use clap::Args;
 use origami_policy::{Bundle, Policy};
 use origami_setup::EngineChoice;
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
 use crate::report::Failure;
 
@@ -56,4 +57,15 @@ impl ModelOptions {
         eprintln!("self-test: passed, within {:.1e} of the reference", agreement.error);
         Ok(policy)
     }
+}
+
+/// Unpacks the built-in policy, and fetches ONNX Runtime for it if that is missing.
+pub fn built_in() -> Result<TempDir, Failure> {
+    if let Some(path) = origami_setup::missing_runtime() {
+        eprintln!("ONNX Runtime is missing; installing it from its wheel as {}", path.display());
+        origami_setup::install_runtime(&path).map_err(Failure::failed)?;
+    }
+    tempfile::tempdir()
+        .and_then(|folder| origami_demo::unpack(folder.path()).map(|()| folder))
+        .map_err(|error| Failure::failed(format!("cannot unpack the built-in policy: {error}")))
 }

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use self::progress::ProgressOptions;
 use crate::drive::DriveOptions;
-use crate::model::ModelOptions;
+use crate::model::{ModelOptions, built_in};
 use crate::report::{Failure, Report};
 use crate::robot::{Opened, RobotChoice};
 
@@ -53,18 +53,7 @@ impl Run {
 
 impl Demo {
     pub fn execute(self) -> Result<Report, Failure> {
-        if let Some(path) = origami_setup::missing_runtime() {
-            eprintln!(
-                "ONNX Runtime is missing; installing it from its wheel as {}",
-                path.display()
-            );
-            origami_setup::install_runtime(&path).map_err(Failure::failed)?;
-        }
-        let unpacked =
-            |error| Failure::failed(format!("cannot unpack the built-in policy: {error}"));
-        let folder = tempfile::tempdir().map_err(unpacked)?;
-        origami_demo::unpack(folder.path()).map_err(unpacked)?;
-        self.episode.play(folder.path(), &RobotChoice::Sim)
+        self.episode.play(built_in()?.path(), &RobotChoice::Sim)
     }
 }
 

@@ -8,7 +8,7 @@ use origami_robot::Description;
 use origami_setup::{InUse, Slots};
 use tempfile::TempDir;
 
-use crate::model::ModelOptions;
+use crate::model::{ModelOptions, built_in};
 use crate::report::Failure;
 
 /// The policies, and what keeps their files in place.
@@ -66,15 +66,4 @@ fn names(bundles: &[PathBuf]) -> Vec<String> {
         None => path.components().as_path().display().to_string(),
     };
     bundles.iter().map(name).collect()
-}
-
-/// Unpacks the built-in policy, and fetches ONNX Runtime for it if that is missing.
-fn built_in() -> Result<TempDir, Failure> {
-    if let Some(path) = origami_setup::missing_runtime() {
-        eprintln!("installing ONNX Runtime from its wheel as {}", path.display());
-        origami_setup::install_runtime(&path).map_err(Failure::failed)?;
-    }
-    tempfile::tempdir()
-        .and_then(|folder| origami_demo::unpack(folder.path()).map(|()| folder))
-        .map_err(|error| Failure::failed(format!("cannot unpack the built-in policy: {error}")))
 }
