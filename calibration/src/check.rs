@@ -60,15 +60,10 @@ pub fn gather(subject: &mut Subject, seconds: f64) -> Result<Take, Error> {
     Ok(take)
 }
 
-/// Judges every channel of the policy's state. `is_standardised` says that its scaling holds means
-/// and deviations, not a range.
-pub fn judge(
-    take: &Take,
-    robot: &Description,
-    spec: &Spec,
-    is_standardised: bool,
-) -> Result<Findings, Error> {
-    let channels = channels(take, robot, spec, if is_standardised { NORMAL_RANGE } else { 1.0 })?;
+/// Judges every channel of the policy's state.
+pub fn judge(take: &Take, robot: &Description, spec: &Spec) -> Result<Findings, Error> {
+    let reach = if spec.state.is_standard() { NORMAL_RANGE } else { 1.0 };
+    let channels = channels(take, robot, spec, reach)?;
     let is_out = |channel: &Channel| !channel.admits(channel, 1.0);
     let mut causes: Vec<_> = vec![None; channels.len()];
     let mut open: Vec<_> = channels.iter().map(is_out).collect();

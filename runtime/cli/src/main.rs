@@ -70,7 +70,7 @@ enum Command {
     /// Test drivers and robots: emulate, inject, run, watch, capture
     #[command(subcommand)]
     Rig(rig::Rig),
-    /// Measure what a policy or a robot needs to know: stats
+    /// Calibrate a robot's senses, or compute a dataset's statistics
     #[command(subcommand)]
     Calibrate(calibrate::Calibrate),
     /// Predict one chunk from an observation in a file

@@ -26,6 +26,11 @@ impl Scaling {
         self.offset.len()
     }
 
+    /// Whether it goes by means and deviations, and not by a range.
+    pub fn is_standard(&self) -> bool {
+        matches!(self.method, Method::Standard)
+    }
+
     /// From robot units. Nothing is clipped.
     pub fn normalize(&self, channel: usize, value: f64) -> f64 {
         let round = |x: f64| if self.single_precision { f64::from(x as f32) } else { x };

@@ -1,12 +1,10 @@
 //! `origami calibrate check`.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use origami_calibration::check;
 use origami_policy::Bundle;
-use serde_json::Value;
 
 use super::senses::length;
 use super::session::{Keep, Target};
@@ -39,19 +37,11 @@ impl Check {
             }
         };
         session.keep(&mut take)?;
-        let is_standardised = is_standardised(&self.bundle)?;
-        let findings = check::judge(&take, &session.robot, bundle.spec(), is_standardised)?;
+        let findings = check::judge(&take, &session.robot, bundle.spec())?;
         let shown = findings.failed().lines();
         let (all, mut report) = (findings.lines().len(), session.conclude(findings)?);
         report.lines.splice(..all, shown.iter().cloned());
         report.line("in range", format!("{} of {all} channels", all - shown.len()));
         Ok(report)
     }
-}
-
-/// Whether the state's statistics are means and deviations, and not percentiles.
-fn is_standardised(bundle: &Path) -> Result<bool, Failure> {
-    let text = fs::read(bundle.join("policy.json")).map_err(Failure::failed)?;
-    let spec: Value = serde_json::from_slice(&text).map_err(Failure::failed)?;
-    Ok(spec["state"]["method"] == "standard")
 }

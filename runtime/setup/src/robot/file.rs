@@ -187,7 +187,11 @@ fn check_load_cell(cell: &schema::LoadCell) -> Result<origami_force_torque::Sett
     let force = number(&cell.force_divisor, "force_divisor", POSITIVE)?.unwrap_or(DIVISORS[0]);
     let torque = number(&cell.torque_divisor, "torque_divisor", POSITIVE)?.unwrap_or(DIVISORS[1]);
     let port = filled(&cell.port)?;
-    Ok(origami_force_torque::Settings { maker: cell.maker, port, divisors: [force, torque] })
+    Ok(origami_force_torque::Settings {
+        maker: *cell.maker.get_ref(),
+        port,
+        divisors: [force, torque],
+    })
 }
 
 /// The URDF's range and speed can only be narrowed. The other limits are ours, and can be raised.

@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use origami_force_torque::Maker;
 use origami_robot::Thresholds;
-use serde::Deserialize;
+use serde::de::{DeserializeOwned, IntoDeserializer};
+use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
 pub type Name = Spanned<String>;
@@ -19,6 +20,14 @@ pub fn flaw<T, U>(place: &Spanned<T>, problem: impl Into<String>) -> Result<U, F
     Err(Flaw(place.span(), problem.into()))
 }
 
+fn any_case<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    text: D,
+) -> Result<Spanned<T>, D::Error> {
+    let name = Name::deserialize(text)?;
+    let value = T::deserialize(name.get_ref().to_lowercase().into_deserializer());
+    value.map(|value| Spanned::new(name.span(), value))
+}
+
 impl From<toml::de::Error> for Flaw {
     fn from(error: toml::de::Error) -> Self {
         Self(error.span().unwrap_or_default(), error.message().into())
@@ -28,6 +37,7 @@ impl From<toml::de::Error> for Flaw {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Document {
+    #[serde(deserialize_with = "any_case")]
     pub model: Spanned<Model>,
     pub name: Option<String>,
     pub control_rate_hz: Number,
@@ -98,7 +108,8 @@ pub struct Hand {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LoadCell {
-    pub maker: Maker,
+    #[serde(deserialize_with = "any_case")]
+    pub maker: Spanned<Maker>,
     pub port: Name,
     pub force_divisor: Number,
     pub torque_divisor: Number,

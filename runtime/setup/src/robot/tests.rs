@@ -93,3 +93,10 @@ fn any_one_character_changed_gives_a_whole_robot_or_a_line_of_the_file() {
         }
     }
 }
+
+#[test]
+fn a_model_may_be_written_in_any_case() {
+    let text = emulated(Layout::North).replace(r#"model = "north""#, r#"model = "North""#);
+    assert!(text.contains(r#""North""#));
+    assert_eq!(RobotFile::parse(&text).unwrap().description.joints.len(), 65);
+}
