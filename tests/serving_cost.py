@@ -9,8 +9,10 @@ import os
 import socket
 import sys
 import tempfile
+import threading
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +30,7 @@ from support.serving import (
     challenge_observation,
     envelope,
     free_port,
+    malformed_requests,
     only_reply,
     resident_mb,
     serving,
@@ -40,7 +43,23 @@ REPLY = {"actions": np.zeros((30, 65), np.float32), "server_timing": {"infer_ms"
 TURNS = 20
 
 
-def python_servers(port, endpoint, ready):
+def masked(payload):
+    return Frame(Opcode.BINARY, payload).serialize(mask=True)
+
+
+def sink(listener):
+    """Takes each request's bytes and looks at none, which shows what the socket costs."""
+    peer, request = listener.accept()[0], bytearray(len(masked(packb(OBSERVATION))))
+    reply = Frame(Opcode.BINARY, packb(REPLY)).serialize(mask=False)
+    peer.recv(4096)
+    peer.sendall(b"\r\n" + reply)
+    while peer.recv_into(request, len(request), socket.MSG_WAITALL):
+        peer.sendall(reply)
+
+
+def python_servers(port, listener, endpoint, ready):
+    threading.Thread(target=sink, args=[listener], daemon=True).start()
+
     def on_query(query):
         if str(query.key_expr).endswith("parse"):
             unpackb(query.payload.to_bytes())
@@ -64,9 +83,9 @@ def python_servers(port, endpoint, ready):
         asyncio.run(listen())
 
 
-def bare_client(port):
+def bare_client(port, payload=None):
     """Sends a frame that is packed and masked already, so that the client costs next to nothing."""
-    frame = Frame(Opcode.BINARY, packb(OBSERVATION)).serialize(mask=True)
+    frame = masked(packb(OBSERVATION) if payload is None else payload)
     peer = socket.create_connection(("127.0.0.1", port))
     peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     peer.sendall(
@@ -78,8 +97,9 @@ def bare_client(port):
         pass
 
     def receive():
-        length = stream.read(2)[1]
-        return unpackb(stream.read(length if length < 126 else int.from_bytes(stream.read(2))))
+        kind, length = stream.read(2)
+        message = stream.read(length if length < 126 else int.from_bytes(stream.read(2)))
+        return unpackb(message) if kind & 0xF == Opcode.BINARY else message
 
     def call():
         peer.sendall(frame)
@@ -108,29 +128,45 @@ def compare(protocol, server, calls, requests):
     print(f"{protocol:10}resident MB after each twentieth: {np.round(memory).astype(int)}")
 
 
+def time_refusals(protocol, calls):
+    times = []
+    for word, call in calls:
+        started = time.perf_counter()
+        assert word in str(call())
+        times.append((time.perf_counter() - started) * 1e3)
+    print(f"{protocol:10}refuses in {np.median(times):.1f} ms, and at worst in {max(times):.0f} ms")
+
+
 def main(folder, requests=10_000):
     os.environ["ORT_DYLIB_PATH"] = str(runtime_library())
     bundle = export(write_checkpoint(folder / "checkpoint"), folder / "bundle")
     fresh = multiprocessing.get_context("spawn")
-    port, ready = free_port(), fresh.Event()
+    port, listener, ready = free_port(), socket.create_server(("127.0.0.1", 0)), fresh.Event()
     with Gateway() as gateway:
-        arguments = (port, gateway.endpoint, ready)
+        arguments = (port, listener, gateway.endpoint, ready)
         fresh.Process(target=python_servers, args=arguments, daemon=True).start()
         ready.wait()
         with serving(bundle, "openpi") as server:
-            ours = bare_client(int(server.ready["address"].split(":")[1]))
-            compare("openpi", server, {"origami": ours, "Python": bare_client(port)}, requests)
+            ours = int(server.ready["address"].split(":")[1])
+            ports = {"origami": ours, "Python": port, "unread": listener.getsockname()[1]}
+            compare(
+                "openpi", server, {name: bare_client(it) for name, it in ports.items()}, requests
+            )
+            bad = malformed_requests(packb)
+            time_refusals("openpi", ((word, bare_client(ours, it)) for word, it in bad))
+
+        def ask(key, payload):
+            return only_reply(gateway.send(key, payload))
 
         request = packb(envelope("infer") | {"observation": OBSERVATION})
         with serving(bundle, "challenge", env=gateway.env) as server:
             gateway.wait_for_server()
             # The last never looks at the request, so it shows what the two hops cost.
             keys = {"origami": "infer", "Python": "python/parse", "unread": "python/ignore"}
-            calls = {
-                name: lambda key=key: only_reply(gateway.send(key, request))
-                for name, key in keys.items()
-            }
+            calls = {name: partial(ask, key, request) for name, key in keys.items()}
             compare("challenge", server, calls, requests)
+            bad = malformed_requests(lambda seen: packb(envelope("infer") | {"observation": seen}))
+            time_refusals("challenge", ((word, partial(ask, "infer", it)) for word, it in bad))
 
 
 if __name__ == "__main__":
