@@ -18,6 +18,7 @@ use crate::{Result, files};
 type Row = (&'static str, &'static str, Contender, &'static [&'static str]);
 
 const P1: Contender = Taught("p1");
+const UNLABELLED: &[&str] = &["--set", "advantage.scale=0"];
 const ROWS: &[Row] = &[
     ("Touch", "None", Taught("no-touch"), &[]),
     ("Touch", "P0: in the prompt", Taught("p0"), &[]),
@@ -39,7 +40,9 @@ const ROWS: &[Row] = &[
     ("Distillation", "Guided starts", Distilled(Guided), &[]),
     ("Mixed data", "Plain imitation", Mixed(None), &[]),
     ("Mixed data", "RECAP", Mixed(Some("recap")), &[]),
+    ("Mixed data", "RECAP, unlabelled prompt", Mixed(Some("recap")), UNLABELLED),
     ("Mixed data", "STEAM", Mixed(Some("steam")), &[]),
+    ("Mixed data", "STEAM, unlabelled prompt", Mixed(Some("steam")), UNLABELLED),
 ];
 
 #[derive(Args)]
