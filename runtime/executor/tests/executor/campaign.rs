@@ -82,7 +82,7 @@ impl Case {
         };
         let is_pressing = (8..=10).contains(&(seed % KINDS));
         let needs_chunks = (8..=14).contains(&(seed % KINDS));
-        // A hang is timed from a chunk that was entered in true time, which the first is not.
+        // A hang is timed from the end of a chunk, so one must have been asked for before it.
         let onset =
             random.random_range(if trouble == Trouble::Hang { 0.6..1.0 } else { 0.05..0.6 });
         let mut motion = |index| match random.random_bool(0.15) || (is_pressing && index == joint) {
@@ -181,7 +181,11 @@ impl Case {
                 (if is_crushed(tap.reading(time)) { "the force" } else { "the torque" }, time)
             }
             Trouble::Robot(Mishap::Pushed { .. }) => unreachable!("it is no fault"),
-            Trouble::Hang => ("hangs", requests[spoiled() - 1] + (STEPS - 1) as f64 / STEP_RATE_HZ),
+            Trouble::Hang => {
+                // The first chunk starts from rest, so it plays from the tick at which it arrives.
+                let wait = if spoiled() == 1 { (latency / period).ceil() * period } else { 0.0 };
+                ("hangs", requests[spoiled() - 1] + wait + (STEPS - 1) as f64 / STEP_RATE_HZ)
+            }
             Trouble::Error => ("the source failed: out of memory", answered()),
             Trouble::Crash => ("it panicked", answered()),
             Trouble::NonFinite => ("at step 7 is not finite", answered()),
