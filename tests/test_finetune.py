@@ -258,11 +258,32 @@ def test_augmentation_moves_only_head_cameras_and_leaves_touch_alone():
         ("base=/no/such/folder", "not a checkpoint's folder"),
         ("data.root=/no/such/folder", "/no/such/folder"),
         ("extends", "KEY=VALUE"),
+        ("export.precision=int8", "at least two `frames`"),
+        ("network.head_size=7", "`network.head_size`: Input should be a multiple of 2"),
+        ("network.vision={width=8,layers=1,heads=3,mlp=8,patch=2,image_size=4}", "divide `width`"),
     ],
 )
 def test_a_bad_setting_is_refused_by_name(config, tmp_path, capsys, change, words):
     assert main([str(config()), "-o", str(tmp_path / "run"), "--set", change]) == 2
     assert words in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [
+        (["export", "--help"], 0),
+        (["export", "/no/such/folder", "-o", "bundle"], 2),
+        (["training", "--help"], 0),
+        (["training", RECIPES / "p0.toml", "--data", ".", "--set", "training.stpes=3"], 2),
+        (["training", RECIPES / "p0.toml", "--data", "/no/such/folder"], 2),
+    ],
+)
+def test_help_and_a_mistyped_option_do_not_load_pytorch(tmp_path, words, status):
+    command = [sys.executable, "-X", "importtime", "-m", f"origami_models.{words[0]}", *words[1:]]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert result.returncode == status
+    assert "argparse" in loaded and "torch" not in loaded
 
 
 def test_a_base_that_does_not_fit_is_refused_and_so_is_a_foreign_folder(config, data, tmp_path):

@@ -8,7 +8,7 @@ import orbax.checkpoint as ocp
 import pytest
 import torch
 
-from origami_models.checkpoint import hub
+from origami_models import hub
 from origami_models.checkpoint.orbax import open_weights
 from origami_models.errors import InputError
 from support.checkpoints import observation, write_checkpoint

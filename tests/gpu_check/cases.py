@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 import origami_bindings
 from origami_models.checkpoint import Checkpoint, open_checkpoint
-from origami_models.export import Precision, bundle, export_bundle
+from origami_models.export import bundle
 from origami_models.export.cases import Cases
+from origami_models.export.options import Precision
 from origami_models.export.quantize import Scales
 from origami_models.network import Inputs, Network
 
@@ -140,7 +141,7 @@ def write_bundle(
 def write_moh_tiny(source: Path, folder: Path) -> None:
     """A real export, and its authors' cases as reference files."""
     folder.mkdir(parents=True)
-    export_bundle(open_checkpoint(source), folder / "bundle", "bf16")
+    bundle.export_bundle(open_checkpoint(source), folder / "bundle", "bf16")
     for given in source.glob("cases/*.input.safetensors"):
         number = given.name.partition(".")[0]
         actions = load_file(given.with_name(f"{number}.expected.safetensors"))["actions"]

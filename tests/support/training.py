@@ -5,13 +5,13 @@ import struct
 from tensorboardX.proto.event_pb2 import Event
 
 from origami_models.checkpoint.weights import Weights
-from origami_models.training import __main__ as command
 from origami_models.training.config import read_config
+from origami_models.training.finetune import finetune as run
 
 
 def finetune(config, data, output, *changes):
     places = {"data": {"root": data}, "output": output}
-    return command.finetune(read_config(config, [places, *changes]), config)
+    return run(read_config(config, [places, *changes]), config)
 
 
 def curve(output, tag):

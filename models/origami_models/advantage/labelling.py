@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..checkpoint.files import reading
 from ..data.labels import FILE, Verdicts, encode_labels, fingerprint
 from ..data.seasons import Seasons
 from ..errors import CheckError, InputError
+from ..files import reading
 from ..training.config import Training
 from ..training.saves import Saves, claimed, publish
 from ..training.world import World

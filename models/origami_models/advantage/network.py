@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..checkpoint import Settings
-from ..checkpoint.files import read_toml, reading
-from ..checkpoint.hub import locate
 from ..checkpoint.orbax import open_weights
 from ..checkpoint.sizes import read_vision
+from ..files import read_toml, reading
+from ..hub import locate
 from ..network import VisionConfig
 from ..network.config import NORM_EPSILON
 from ..network.vision import VisionTower

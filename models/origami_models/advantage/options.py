@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from ..checkpoint.parts import Table
+from ..tables import Table
 
 _Share = Annotated[float, Field(gt=0, lt=1)]
 _Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]

@@ -7,9 +7,9 @@ from pathlib import Path
 import torch
 
 from ..errors import InputError
+from ..files import read_toml, reading
+from ..hub import locate
 from ..network import Network
-from .files import read_toml, reading
-from .hub import locate
 from .lerobot import LeRobot, is_lerobot
 from .openpi import Openpi
 from .orbax import open_weights

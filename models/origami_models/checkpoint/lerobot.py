@@ -8,8 +8,8 @@ from pydantic import BaseModel
 from safetensors.torch import load_file
 
 from ..errors import InputError
+from ..files import read_json, reading
 from ..network.model import LONGEST_PERIOD, SHORTEST_PERIOD
-from .files import read_json, reading
 from .openpi import read_norm_stats
 from .scaling import Scaling, Statistics
 from .settings import Settings

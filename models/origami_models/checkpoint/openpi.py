@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from ..errors import InputError
-from .files import read_json
+from ..files import read_json
 from .scaling import Scaling, Statistics
 from .settings import Settings
 from .weights import Weights

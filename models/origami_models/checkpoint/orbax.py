@@ -18,7 +18,7 @@ from pydantic import BaseModel
 from torch import Tensor
 
 from ..errors import InputError
-from .files import read_json, reading
+from ..files import read_json, reading
 from .jax_names import adapter_paths, merge_adapter, translate
 from .weights import Weights, save_weights
 

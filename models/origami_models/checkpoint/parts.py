@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from ..errors import InputError
 from ..network import MemoryConfig, MixtureConfig, NetworkConfig
+from ..tables import AnyCase, Table
 
-AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 _Frames = Annotated[int, Field(gt=0, le=64)]
 _Finite = Annotated[float, Field(allow_inf_nan=False)]
 
@@ -17,10 +17,6 @@ _PRESET_DELAYS = {"thor": 4, "orin": 10}
 _DEFAULT_LAYER_COUNT = 4
 # Layers 8, 10 and 12 of 18.
 _COHERENCE_DEPTHS = (8 / 18, 10 / 18, 12 / 18)
-
-
-class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 class History(Table):

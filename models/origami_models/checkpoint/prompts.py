@@ -8,7 +8,7 @@ from sentencepiece import SentencePieceProcessor
 from tokenizers import Tokenizer
 
 from ..errors import InputError
-from .files import reading
+from ..files import reading
 from .pieces import describe_tokenizer
 
 # A state value's bin; -1 is for values below the lowest edge.

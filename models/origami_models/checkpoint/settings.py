@@ -2,33 +2,27 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt
+from pydantic import Field, PositiveInt
 
+from ..tables import AnyCase, OneOrMore
 from .keys import Keys
-from .parts import AnyCase, Parts
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
-_OneOrMore = BeforeValidator(_listed)
+from .parts import Parts
 
 
 class Settings(Parts):
     """Each key is described in docs/export.md."""
 
-    prompt: Annotated[list[str], _OneOrMore] = []
+    prompt: Annotated[list[str], OneOrMore] = []
     tokenizer: str | None = None
     max_prompt_tokens: Annotated[int, Field(gt=0, le=8192)] | None = None
     truncate_prompt: bool = False
 
-    cameras: Annotated[list[str], _OneOrMore]
-    masked_cameras: Annotated[list[str], _OneOrMore] = []
+    cameras: Annotated[list[str], OneOrMore]
+    masked_cameras: Annotated[list[str], OneOrMore] = []
     resize: Annotated[Literal["pad", "stretch", "lerobot"], AnyCase] = "pad"
 
     state: Annotated[
-        list[Annotated[Literal["joints", "tactile", "torque"], AnyCase]], _OneOrMore
+        list[Annotated[Literal["joints", "tactile", "torque"], AnyCase]], OneOrMore
     ] = ["joints"]
     joints: list[str] | None = None
     statistics: str | None = None

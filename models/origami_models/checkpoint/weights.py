@@ -11,8 +11,8 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from ..errors import InputError
+from ..files import reading
 from ..network import Network
-from .files import reading
 
 EMBEDDING = "prefix.embed_tokens.weight"
 

@@ -12,8 +12,8 @@ from pydantic import BaseModel, NonNegativeInt
 from safetensors import safe_open
 from safetensors.numpy import load_file, save
 
-from ..checkpoint.files import reading
 from ..errors import InputError
+from ..files import reading
 from .seasons import ACTION, SIGNALS, Episode
 
 FORMAT = 1

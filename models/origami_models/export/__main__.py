@@ -8,10 +8,15 @@ import signal
 import sys
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ..checkpoint import Checkpoint, open_checkpoint
 from ..errors import CheckError, InputError
-from . import DEFAULT_TOLERANCE, Quantization, export_bundle
+from ..hub import locate
+from .options import DEFAULT_TOLERANCE, Quantization
+
+if TYPE_CHECKING:
+    from ..checkpoint import Checkpoint
+    from .bundle import Report
 
 log = logging.getLogger("origami_models")
 
@@ -19,22 +24,7 @@ log = logging.getLogger("origami_models")
 def main(argv: list[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
-        checkpoint = open_checkpoint(
-            arguments.checkpoint,
-            arguments.policy,
-            arguments.tokenizer,
-            arguments.prompt,
-            arguments.any_prompt,
-        )
-        _describe(checkpoint)
-        report = export_bundle(
-            checkpoint,
-            arguments.output,
-            arguments.precision,
-            arguments.reference,
-            arguments.tolerance,
-            Quantization(arguments.frames, arguments.random_weights, arguments.layer_tolerance),
-        )
+        report = _export(locate(arguments.checkpoint), arguments)
     except (InputError, CheckError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
@@ -49,7 +39,26 @@ def main(argv: list[str] | None = None) -> int:
     return 0
 
 
-def _describe(checkpoint: Checkpoint) -> None:
+def _export(folder: Path, arguments: argparse.Namespace) -> "Report":
+    # PyTorch takes seconds to load, which --help and a mistyped path need not wait for.
+    from ..checkpoint import open_checkpoint
+    from .bundle import export_bundle
+
+    checkpoint = open_checkpoint(
+        folder, arguments.policy, arguments.tokenizer, arguments.prompt, arguments.any_prompt
+    )
+    _describe(checkpoint)
+    return export_bundle(
+        checkpoint,
+        arguments.output,
+        arguments.precision,
+        arguments.reference,
+        arguments.tolerance,
+        Quantization(arguments.frames, arguments.random_weights, arguments.layer_tolerance),
+    )
+
+
+def _describe(checkpoint: "Checkpoint") -> None:
     """Shows the conventions that may have been defaults, since a wrong one still runs."""
     settings, config = checkpoint.settings, checkpoint.network.config
     keys = ("resize", "actions", "action_positions", "rope", "horizons", "rate_hz")

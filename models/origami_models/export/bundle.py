@@ -20,17 +20,14 @@ from .cases import Cases, Frame, read_frame
 from .dialects import Cpu, TensorRt
 from .fold import fold
 from .graphs import build_graphs
+from .options import DEFAULT_TOLERANCE, Precision, Quantization
 from .profiles import shape_profiles
 from .quantize import Scales, calibrate
 from .staging import MANIFEST, digests, staged
-from .store import Precision, store
+from .store import store
 
 log = logging.getLogger(__name__)
 
-# The furthest that any action may lie from a reference, where -1 to 1 is the joint's usual range.
-DEFAULT_TOLERANCE: Mapping[Precision, float] = {"fp32": 1e-3, "bf16": 0.05, "fp8": 0.1, "int8": 0.1}
-# fp8's three-bit mantissa alone costs a product about 4%.
-DEFAULT_LAYER_TOLERANCE = 0.05
 _GPU_ENGINES: Mapping[Precision, list[str]] = {
     "fp32": [],
     "bf16": ["cuda", "tensorrt"],
@@ -41,15 +38,6 @@ _GPU_ENGINES: Mapping[Precision, list[str]] = {
 _SELF_TEST_MARGIN = 3
 # One frame in this many is kept out of the calibration, to measure the error on.
 _HOLD_OUT_EVERY = 4
-
-
-@dataclass(frozen=True)
-class Quantization:
-    """What an 8-bit export needs: the user's frames, unless the weights are random."""
-
-    frames: Sequence[Path] = ()
-    random_weights: bool = False
-    layer_tolerance: float = DEFAULT_LAYER_TOLERANCE
 
 
 @dataclass(frozen=True)

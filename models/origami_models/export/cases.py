@@ -13,8 +13,8 @@ from torch.nn import functional
 import origami_bindings
 
 from ..checkpoint import Checkpoint
-from ..checkpoint.files import reading
 from ..errors import CheckError, InputError
+from ..files import reading
 from ..network import Guidance, Inputs, sample
 
 # The tensors of `origami infer`'s input.

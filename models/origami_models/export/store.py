@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import torch
 from safetensors.torch import save_file
@@ -10,9 +10,8 @@ from torch import Tensor
 
 from ..checkpoint.weights import tensor_spans
 from .fold import Folded
+from .options import Precision
 from .quantize import Scales
-
-Precision = Literal["fp32", "bf16", "fp8", "int8"]
 
 # Bounds the export's memory, and lets the runtime hash on every core.
 _SHARD_BYTES = 512 << 20

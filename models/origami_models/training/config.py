@@ -7,15 +7,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from ..checkpoint.files import read_toml, reading
-from ..checkpoint.parts import AnyCase, Table
 from ..errors import InputError
-from ..export import Precision
-from ..network import StackConfig, VisionConfig
+from ..export.options import Precision
+from ..files import read_toml, reading
+from ..tables import AnyCase, Table
 
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _Share = Annotated[float, Field(ge=0, lt=1)]
+# Positions and flow times are encoded as pairs of a sine and a cosine.
+_Even = Annotated[int, Field(gt=0, multiple_of=2)]
 
 _PATHS = (
     ("output",),
@@ -52,14 +53,39 @@ class Senses(Table):
     touch_hidden: PositiveInt = 512
 
 
+class _Tower(Table):
+    width: PositiveInt
+    layers: NonNegativeInt
+    heads: PositiveInt
+    mlp: PositiveInt
+    patch: PositiveInt
+    image_size: PositiveInt
+
+    @model_validator(mode="after")
+    def _check(self) -> "_Tower":
+        if self.width % self.heads or self.image_size % self.patch:
+            raise ValueError("`heads` must divide `width`, and `patch` must divide `image_size`")
+        return self
+
+
+class _Stack(Table):
+    width: PositiveInt
+    heads: PositiveInt
+    mlp: PositiveInt
+
+
+class _Expert(_Stack):
+    width: _Even
+
+
 class Sizes(Table):
     """A network that starts from random weights."""
 
-    vision: VisionConfig
-    prefix: StackConfig
-    expert: StackConfig
+    vision: _Tower
+    prefix: _Stack
+    expert: _Expert
     layers: PositiveInt
-    head_size: PositiveInt
+    head_size: _Even
     vocabulary: PositiveInt
 
 
@@ -119,6 +145,12 @@ class Export(Table):
     precision: Annotated[Precision, AnyCase] = "bf16"
     tolerance: _Positive | None = None
     frames: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> "Export":
+        if self.precision in ("fp8", "int8") and self.frames == 1:
+            raise ValueError(f"{self.precision} needs at least two `frames`")
+        return self
 
 
 class Config(Table):

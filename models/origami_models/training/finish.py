@@ -10,7 +10,8 @@ from safetensors.numpy import save
 from torch import Tensor
 
 from ..checkpoint import open_checkpoint, save_weights
-from ..export import Quantization, Report, export_bundle
+from ..export.bundle import Report, export_bundle
+from ..export.options import Quantization
 from .plan import Plan
 from .saves import publish
 

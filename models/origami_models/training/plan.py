@@ -11,9 +11,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from ..checkpoint import Settings
-from ..checkpoint.files import read_json, read_toml, reading
 from ..checkpoint.folder import stored_tokenizer
-from ..checkpoint.hub import default_tokenizer, locate
 from ..checkpoint.openpi import read_norm_stats
 from ..checkpoint.prompts import build_table
 from ..checkpoint.spec import digits_in_prompt, resolve
@@ -21,6 +19,8 @@ from ..data.labels import Labels
 from ..data.samples import Samples
 from ..data.seasons import ACTION, SIGNALS, Seasons
 from ..errors import InputError
+from ..files import read_json, read_toml, reading
+from ..hub import default_tokenizer, locate
 from ..network import FULL_SIZE, NetworkConfig
 from .config import Config
 from .start import Start

@@ -14,8 +14,8 @@ from torch import Tensor
 from torch.distributed.checkpoint import state_dict_loader, state_dict_saver
 from torch.distributed.checkpoint.api import CheckpointException
 
-from ..checkpoint.files import read_json
 from ..errors import InputError
+from ..files import read_json
 from .world import World
 
 FORMAT = 1

@@ -12,7 +12,7 @@ from ..checkpoint.orbax import open_weights
 from ..checkpoint.sizes import read_config
 from ..checkpoint.weights import EMBEDDING
 from ..errors import InputError
-from ..network import Network, NetworkConfig, StackConfig, TouchConfig
+from ..network import Network, NetworkConfig, StackConfig, TouchConfig, VisionConfig
 from ..network.config import FINGERTIP_AXES
 from ..network.training import ancestor
 from .config import Config
@@ -34,9 +34,15 @@ class Start:
             inherited = read_config(self._weights, plain)
             self._weights.account(_hollow(inherited))
         else:
-            assert config.network, "a configuration has a base or sizes"
+            sizes = config.network
+            assert sizes, "a configuration has a base or sizes"
             inherited = NetworkConfig(
-                **dict(config.network),
+                vision=VisionConfig(**dict(sizes.vision)),
+                prefix=StackConfig(**dict(sizes.prefix)),
+                expert=StackConfig(**dict(sizes.expert)),
+                layers=sizes.layers,
+                head_size=sizes.head_size,
+                vocabulary=sizes.vocabulary,
                 action_width=widths["actions"],
                 horizons=tuple(settings.horizons),
                 gated=False,

@@ -1,4 +1,4 @@
-"""Reads a checkpoint's files, so that every failure names the file."""
+"""Reads the user's files, so that every failure names the file."""
 
 import json
 import tomllib
@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
 
-from ..errors import InputError
+from .errors import InputError
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from huggingface_hub import hf_hub_download, snapshot_download
 
-from ..errors import InputError
+from .errors import InputError
 
 _NAME = r"(?P<name>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[\w.-]+))?"
 # Unlike PaliGemma's own repository it needs no login, and its tokenizer gives the same ids.
