@@ -1,6 +1,7 @@
 """Runs with a calibration, and whose calibration a robot accepts."""
 
 import json
+import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -11,7 +12,7 @@ import pytest
 from support import calibration as kit
 from support.calibration import calibrate, passed, write_json
 from support.product import BINARY, assert_refused, origami, origami_json
-from support.rig import DEMO, PATIENCE, Operator, emulator, inject
+from support.rig import DEMO, PATIENCE, Operator, attended, emulator, inject
 
 
 def test_the_demo_policy_needs_the_calibration_and_its_run_replays_exactly(tmp_path):
@@ -90,6 +91,56 @@ def test_another_robots_measurements_and_a_second_tare_are_refused(tmp_path, han
     assert_refused(origami("play", tmp_path / "still.npy", "--robot", robot), "remove `tare`")
 
 
+def as_real(emulated, path):
+    """A description of an emulator's devices that does not say that they are emulated."""
+    lines = [it for it in emulated.read_text().splitlines() if not it.startswith("emulator")]
+    path.write_text("\n".join(["waive_real_time = true", *lines]))
+    return path
+
+
+def test_a_policy_moves_hardware_only_with_a_calibration_or_the_flag(tmp_path):
+    with emulator(tmp_path, "north") as emulated:
+        robot = as_real(emulated, tmp_path / "north.toml")
+        run = ["run", DEMO, "--robot", robot]
+        trial = ["eval", DEMO, "--robot", robot, "-o", tmp_path / "trials"]
+        for command in [run, [*run, "--as-hardware"], trial]:
+            assert_refused(origami(*command, timeout=20), "origami calibrate", "--no-calibration")
+        assert origami_json(*run, "--shadow", "--seconds", 3)["replans"] > 0
+
+        soak = ["rig", "run", "--robot", robot, "--scenario=soak", "--bundle", DEMO, "--soak=1"]
+        (approved := tmp_path / "approved").write_text(origami(*soak, "--list").stdout)
+        with tempfile.TemporaryDirectory() as short:
+            env = {"ORIGAMI_SOCKET": Path(short, "ctl")}
+            result = origami(*soak, "--approved", approved, "-o", tmp_path, env=env)
+        assert "never got a go" in result.stdout
+
+        with attended(*run, "--no-calibration") as operator:
+            operator.wait_for("ready")
+        identity = {"name": "north", "simulated": False, "serials": {}}
+        write_json(tmp_path / "north.calibration.json", {"format": 1, "robot": identity})
+        with attended(*run) as operator:
+            operator.wait_for("ready")
+        assert inject(emulated, "status")["commands"] == 0
+
+
+def test_the_service_comes_up_with_no_calibration_and_does_not_arm(tmp_path, monkeypatch):
+    with (
+        emulator(tmp_path, "north") as emulated,
+        tempfile.TemporaryDirectory() as short,
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd,
+    ):
+        systemd.bind(address := f"{short}/notify")
+        systemd.settimeout(PATIENCE)
+        monkeypatch.setenv("NOTIFY_SOCKET", address)
+        robot = as_real(emulated, tmp_path / "north.toml")
+        with attended("run", DEMO, "--robot", robot, "--as-hardware") as operator:
+            messages = [systemd.recv(4096).decode() for _ in range(8)]
+            refusal = origami("ctl", "go", "--socket", operator.socket)
+        assert "READY=1" in messages[0] and "no calibration" in messages[-1]
+        assert refusal.returncode == 1 and "origami calibrate" in refusal.stdout
+        assert inject(emulated, "status")["commands"] == 0
+
+
 def test_hardware_waits_for_its_operator_and_is_then_run_with_its_file(tmp_path, monkeypatch):
     bias = [0.4, -0.3, 0.8, 0, 0, 0]
     flaws = write_json(tmp_path / "flaws.json", {"fingertips": {"right_ring": {"bias": bias}}})
@@ -97,9 +148,8 @@ def test_hardware_waits_for_its_operator_and_is_then_run_with_its_file(tmp_path,
         emulator(tmp_path, "hand", "--flaws", flaws) as emulated,
         tempfile.TemporaryDirectory() as short,
     ):
-        lines = [it for it in emulated.read_text().splitlines() if not it.startswith("emulator")]
-        (robot := tmp_path / "hand.toml").write_text("\n".join(["waive_real_time = true", *lines]))
-        monkeypatch.setenv("ORIGAMI_SOCKET", str(socket := Path(short, "ctl")))
+        robot = as_real(emulated, tmp_path / "hand.toml")
+        monkeypatch.setenv("ORIGAMI_SOCKET", str(control := Path(short, "ctl")))
 
         def start(*arguments):
             command = [BINARY, "calibrate", *arguments, "--robot", robot, "--json"]
@@ -117,7 +167,7 @@ def test_hardware_waits_for_its_operator_and_is_then_run_with_its_file(tmp_path,
             try:
                 latency.stdin.write(b"\n")
                 latency.stdin.flush()
-                (operator := Operator(latency, socket)).wait_for("ready")
+                (operator := Operator(latency, control)).wait_for("ready")
                 assert inject(emulated, "status")["commands"] == 0
                 operator.go()
                 assert operator.summary()["parts"]["right_hand"]["lag_ms"] > 0

@@ -54,7 +54,7 @@ pub struct DriveOptions {
     /// The robot's calibration [default: NAME.calibration.json beside NAME.toml, if it exists]
     #[arg(long, value_name = "FILE.json")]
     pub calibration: Option<PathBuf>,
-    /// Take the robot's senses as they read
+    /// Take the robot's senses as they read. A policy needs this to move uncalibrated hardware
     #[arg(long, conflicts_with = "calibration")]
     pub no_calibration: bool,
     /// Listen for `origami ctl` here [default: $ORIGAMI_SOCKET, or in this user's runtime folder]

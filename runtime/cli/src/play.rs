@@ -37,7 +37,8 @@ impl Play {
         let seconds = (rows.len() / described.joints.len()) as f64 / Playback::RATE_HZ;
         let recording =
             Playback::new(&described, rows).map_err(|e| Failure::refused_file(path, e))?;
-        let mut robot = self.robot.open(&self.drive, || Simulator::without_bench(&start))?.robot;
+        let mut robot =
+            self.robot.open_for_playback(&self.drive, || Simulator::without_bench(&start))?.robot;
         let source = json!({ "actions": path.display().to_string() });
         let defaults = Options { prime: true, source, ..Options::default() };
         let task = || format!("of {seconds:.1} s");

@@ -1,6 +1,7 @@
 //! Choosing a robot, and printing and checking descriptions.
 
 use std::convert::Infallible;
+use std::env;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -14,6 +15,9 @@ use serde_json::json;
 
 use crate::drive::DriveOptions;
 use crate::report::{Failure, Report};
+
+const UNCALIBRATED: &str = "it has no calibration, so a policy may not move it; make one with \
+    `origami calibrate`, starting with `joints`, or add --no-calibration if it needs none";
 
 #[derive(Clone)]
 pub enum RobotChoice {
@@ -45,42 +49,93 @@ impl RobotChoice {
         }
     }
 
+    /// Refuses real hardware that a policy would move with no calibration. Contacts nothing.
+    pub fn check_calibrated(&self, drive: &DriveOptions) -> Result<(), Failure> {
+        let Self::File(path) = self else { return Ok(()) };
+        match lacks_calibration(&load(path)?, drive) {
+            true => Err(Failure::refused_file(path, UNCALIBRATED)),
+            false => Ok(()),
+        }
+    }
+
+    /// Opens it for a policy.
     pub fn open(
         &self,
         drive: &DriveOptions,
         simulator: impl FnOnce() -> Simulator,
     ) -> Result<Opened, Failure> {
-        let Self::File(path) = self else {
-            let simulator = simulator();
-            let progress = simulator.progress();
-            let load = |path| {
-                drive.check_outputs(path)?;
-                let file =
-                    CalibrationFile::load(path, &Identity::simulator(), &self.description()?);
-                file.map(|file| file.calibration).map_err(Failure::refused)
-            };
-            let calibration = drive.calibration.as_deref().map(load).transpose()?;
-            let robot = drive.rehearsal.stage(simulator, calibration)?;
-            return Ok(Opened { robot, creases: Some(Box::new(move || progress.creases_done())) });
-        };
-        let mut file = load(path)?;
-        drive.check_outputs(path)?;
-        if drive.virtual_time {
-            return Err(Failure::refused("--virtual-time needs `--robot sim`"));
-        }
-        drive.rehearsal.apply(&mut file.description)?;
-        let found = file.calibration.take().filter(|_| !drive.no_calibration);
-        file.calibration = drive.calibration.clone().or(found);
-        match &file.calibration {
-            Some(path) => {
-                drive.check_outputs(path).map(|()| eprintln!("calibration: {}", path.display()))?
+        match self {
+            // A freshly flashed module's service has to come up, so it says why it cannot arm.
+            Self::File(path) if is_service() && lacks_calibration(&load(path)?, drive) => {
+                open_devices(path, drive, Some(UNCALIBRATED))
             }
-            None => eprintln!("calibration: none"),
+            _ => {
+                self.check_calibrated(drive)?;
+                self.open_for_playback(drive, simulator)
+            }
         }
-        let robot = file.open(&Access { may_send: !drive.shadow, ..Access::default() })?;
-        let creases = robot.creases().map(|creases| Box::new(creases) as _);
-        Ok(Opened { robot: Box::new(robot), creases })
     }
+
+    /// Opens it for motion that does not depend on its senses, and so needs no calibration.
+    pub fn open_for_playback(
+        &self,
+        drive: &DriveOptions,
+        simulator: impl FnOnce() -> Simulator,
+    ) -> Result<Opened, Failure> {
+        match self {
+            Self::Sim => open_simulator(simulator(), drive),
+            Self::File(path) => open_devices(path, drive, None),
+        }
+    }
+}
+
+fn is_service() -> bool {
+    env::var_os("NOTIFY_SOCKET").is_some()
+}
+
+/// As with real-time priority, an emulator is excused even where it poses as hardware.
+fn lacks_calibration(file: &RobotFile, drive: &DriveOptions) -> bool {
+    let is_excused = file.emulator.is_some() || drive.shadow || drive.no_calibration;
+    file.calibration.is_none() && drive.calibration.is_none() && !is_excused
+}
+
+fn open_simulator(simulator: Simulator, drive: &DriveOptions) -> Result<Opened, Failure> {
+    let progress = simulator.progress();
+    let load = |path| {
+        drive.check_outputs(path)?;
+        let file = CalibrationFile::load(path, &Identity::simulator(), &Description::north());
+        file.map(|file| file.calibration).map_err(Failure::refused)
+    };
+    let calibration = drive.calibration.as_deref().map(load).transpose()?;
+    let robot = drive.rehearsal.stage(simulator, calibration)?;
+    Ok(Opened { robot, creases: Some(Box::new(move || progress.creases_done())) })
+}
+
+fn open_devices(
+    path: &Path,
+    drive: &DriveOptions,
+    objection: Option<&'static str>,
+) -> Result<Opened, Failure> {
+    let mut file = load(path)?;
+    drive.check_outputs(path)?;
+    if drive.virtual_time {
+        return Err(Failure::refused("--virtual-time needs `--robot sim`"));
+    }
+    drive.rehearsal.apply(&mut file.description)?;
+    let found = file.calibration.take().filter(|_| !drive.no_calibration);
+    file.calibration = drive.calibration.clone().or(found);
+    match &file.calibration {
+        Some(path) => {
+            drive.check_outputs(path)?;
+            eprintln!("calibration: {}", path.display());
+        }
+        None => eprintln!("calibration: none"),
+    }
+    let may_send = !drive.shadow && objection.is_none();
+    let mut robot = file.open(&Access { may_send, ..Access::default() })?;
+    robot.objection = objection;
+    let creases = robot.creases().map(|creases| Box::new(creases) as _);
+    Ok(Opened { robot: Box::new(robot), creases })
 }
 
 pub fn load(path: &Path) -> Result<RobotFile, Failure> {

@@ -29,12 +29,19 @@ pub struct Soak {
 }
 
 impl Soak {
-    pub(super) fn run(&self, groups: Groups, stop: &AtomicBool) -> Result<Table, Verdict> {
+    pub(super) fn run(
+        &self,
+        groups: Groups,
+        is_calibrated: bool,
+        stop: &AtomicBool,
+    ) -> Result<Table, Verdict> {
         let failed = |error| Verdict::Failed(format!("cannot run {:?}: {error}", self.program));
         let mut command = Command::new(&self.program);
         command.arg("run").arg(&self.bundle).arg("--robot").arg(&self.robot);
         command.args(["--json", "--seconds", &self.seconds.to_string()]);
         command.args(groups.iter().map(Group::name).flat_map(|group| ["--only", group]));
+        // The rig comes before the calibration on a robot's first day.
+        command.args((!is_calibrated).then_some("--no-calibration"));
         let child = command.stdout(Stdio::piped()).spawn().map_err(failed)?;
 
         let (mut temperatures, process) = (Vec::new(), child.id().cast_signed());

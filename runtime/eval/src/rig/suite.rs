@@ -181,7 +181,7 @@ impl Suite<'_> {
 
     fn soak(&self, stop: &AtomicBool) -> Result<Table, Verdict> {
         let soak = self.soak.as_ref().ok_or(Verdict::Skipped("it needs a bundle".into()))?;
-        let mut table = soak.run(self.groups, stop)?;
+        let mut table = soak.run(self.groups, self.file.calibration.is_some(), stop)?;
         if let Ok(robot) = self.file.open(&Access::default()) {
             thread::sleep(Duration::from_millis(300));
             for (name, value) in robot.gauges() {

@@ -9,7 +9,7 @@ use origami_emulator::{Remote, RemoteError};
 use origami_link::{Access, Device, POLL, Worker};
 use origami_north::North;
 use origami_north::bus::BusError;
-use origami_robot::{BadFrames, Calibration, EmergencyStop, SourceError, State, Time};
+use origami_robot::{BadFrames, Calibration, DeviceFault, EmergencyStop, SourceError, State, Time};
 use origami_robot::{Cameras, Description, FINGERTIP_AXES, Frame, Groups, Health, Outcome, Robot};
 
 use super::RobotFile;
@@ -20,6 +20,8 @@ use crate::{CalibrationError, CalibrationFile};
 pub struct Assembly {
     /// What it gives as its [`calibration`](Robot::calibration).
     pub calibration: Option<Calibration>,
+    /// Why it must not be driven. It reports this as a fault that no reset clears.
+    pub objection: Option<&'static str>,
     description: Description,
     members: Vec<Member>,
     referee: Option<Referee>,
@@ -99,7 +101,7 @@ impl RobotFile {
         let members = members.map(|(device, share)| Member::new(device, share, &mut description));
         let members = members.collect::<Result<_, _>>()?;
         let referee = remote.map(Referee::spawn).transpose()?;
-        Ok(Assembly { description, calibration, members, referee })
+        Ok(Assembly { description, calibration, objection: None, members, referee })
     }
 }
 
@@ -188,8 +190,8 @@ impl Robot for Assembly {
         state.time = now;
         let Health { group_ages, bad_frames, emergency_stop, fault, .. } = &mut state.health;
         group_ages.fill(Health::NEVER);
-        (*bad_frames, *emergency_stop, *fault) =
-            (BadFrames::default(), EmergencyStop::Unobserved, None);
+        (*bad_frames, *emergency_stop) = (BadFrames::default(), EmergencyStop::Unobserved);
+        *fault = self.objection.map(|meaning| DeviceFault { group: None, code: 0, meaning });
         self.members.iter_mut().for_each(|member| member.read(now, state));
     }
 
