@@ -10,6 +10,7 @@ mod firmware;
 mod flaws;
 mod imperfect;
 mod injection;
+mod layout;
 mod load_cell;
 mod network;
 mod north;
@@ -21,16 +22,15 @@ mod world;
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::str::FromStr;
 
 pub use emulator::Emulator;
 pub use flaws::Flaws;
 pub use imperfect::Imperfect;
 pub use injection::INJECTIONS;
+pub use layout::{Layout, SERIALS};
 pub use remote::{Remote, RemoteError, Status};
 
 use origami_force_torque::Maker;
-use origami_wave::wire::Side;
 
 /// The port of North's router.
 pub const NORTH_PORT: u16 = 7449;
@@ -38,8 +38,6 @@ pub const NORTH_PORT: u16 = 7449;
 pub const CONTROL_PORT: u16 = 7450;
 /// The hands' ports for a tare. Real hands have an address each, and both use the first.
 pub const TARE_PORTS: [u16; 2] = [59998, 59988];
-/// The hands' serial numbers, the left first.
-pub const SERIALS: [&str; 2] = ["EMULATED-LEFT", "EMULATED-RIGHT"];
 /// Where North's emergency stop is published. A real robot's key is not known.
 pub const EMERGENCY_STOP_KEY: &str = "emulator/emergency_stop";
 
@@ -56,40 +54,6 @@ pub struct Settings {
     pub load_cell: Option<Maker>,
     /// Picks the sheet, and which messages are lost.
     pub seed: u64,
-}
-
-/// A way to put a robot together. Each has a built-in description.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Layout {
-    /// Everything through North's bus.
-    North,
-    /// North's arms, trunk and cameras through its bus, and both hands directly.
-    NorthHands,
-    /// A right hand on a bench.
-    Hand,
-}
-
-impl Layout {
-    fn direct_hands(self) -> &'static [Side] {
-        match self {
-            Self::North => &[],
-            Self::NorthHands => &[Side::Left, Side::Right],
-            Self::Hand => &[Side::Right],
-        }
-    }
-}
-
-impl FromStr for Layout {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        match name.to_lowercase().replace('_', "-").as_str() {
-            "north" => Ok(Self::North),
-            "north-hands" => Ok(Self::NorthHands),
-            "hand" => Ok(Self::Hand),
-            _ => Err("the built-in robots are north, north-hands and hand"),
-        }
-    }
 }
 
 /// Why the emulator cannot run.
