@@ -94,7 +94,7 @@ def test_the_whole_suite_passes_on_the_emulator_and_writes_its_reports(tmp_path)
     # A busy machine may miss ticks, which fails a soak, so that verdict is checked elsewhere.
     with emulator(tmp_path, "north-hands", "--load-cell", "bota") as robot:
         robot.write_text(f"name = {json.dumps(name)}\n{robot.read_text()}servo_lag = 1\n")
-        options = ["--bundle", DEMO, "--soak", 2, "-o", tmp_path, "--json"]
+        options = ["--bundle", "built-in", "--soak", 2, "-o", tmp_path, "--json"]
         result = origami("rig", "run", "--robot", robot, *options, env={"XDG_STATE_HOME": tmp_path})
     *scenarios, soak = json.loads(result.stdout)["scenarios"]
     assert [it.get("reason", it["verdict"]) for it in scenarios] == ["passed"] * 7
@@ -138,8 +138,19 @@ def test_hardware_is_not_even_contacted_until_its_motions_are_approved(tmp_path)
     assert_refused(answer(b""), "left_arm: each joint moves about 0.05 rad", "--approved")
     assert_refused(answer(b"no\n"), "not approved")
     assert_refused(origami(*rig, "--approved", approved, "--only", "body"), "not approve `body")
+    assert_refused(origami(*rig, "--bundle", "built-in"), "not for hardware")
     for result in [answer(b"yes\n"), origami(*rig, "--approved", approved)]:
         assert_refused(result, "cannot open North's bus at tcp/127.0.0.1:1", status=1)
+
+
+def test_a_device_that_does_not_open_replaces_the_reports_of_an_earlier_pass(tmp_path):
+    with emulator(tmp_path, "hand") as robot:
+        rig = ["rig", "run", "--robot", robot, "--scenario", "links", "-o", tmp_path]
+        origami_json(*rig)
+    assert_refused(origami(*rig), "no emulator answers", status=1)
+    failure = ElementTree.parse(tmp_path / "junit.xml").find("testsuite/testcase/failure")
+    assert "no emulator answers" in failure.get("message")
+    assert "no emulator answers" in (tmp_path / "report.html").read_text()
 
 
 def test_bad_input_is_refused_and_no_file_is_lost(tmp_path):

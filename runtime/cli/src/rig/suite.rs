@@ -3,7 +3,6 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use clap::Args;
-use origami_emulator::Remote;
 use origami_eval::rig::{self, Finding, Helper, Scenario, Soak, Suite, Verdict};
 use origami_policy::Bundle;
 use origami_record::PendingFile;
@@ -11,8 +10,10 @@ use origami_record::html::Page;
 use origami_robot::Group;
 use origami_setup::Slots;
 use serde_json::json;
+use tempfile::TempDir;
 
 use super::{Target, seconds, stop_flag};
+use crate::model::built_in;
 use crate::report::{Failure, Report};
 use crate::robot::groups_to_move;
 
@@ -26,8 +27,8 @@ pub struct Run {
     /// Move only these groups [default: all but the body]
     #[arg(long, value_name = "GROUP", value_delimiter = ',')]
     only: Vec<Group>,
-    /// The policy for the soak [default: the installed one]
-    #[arg(long, value_name = "BUNDLE")]
+    /// The policy for the soak; `built-in` is the demo's, for an emulator [default: the installed one]
+    #[arg(long, value_name = "BUNDLE|built-in")]
     bundle: Option<PathBuf>,
     /// The length of the soak
     #[arg(long, value_name = "SECONDS", default_value_t = 600.0, value_parser = seconds)]
@@ -48,7 +49,9 @@ impl Run {
         let file = self.target.load()?;
         let robot = &file.description;
         let scenarios = if self.scenario.is_empty() { &Scenario::ALL[..] } else { &self.scenario };
-        let (groups, soak) = (groups_to_move(robot, &self.only)?, self.soak()?);
+        let unpacked = self.unpack_built_in(robot.hardware)?;
+        let bundle = unpacked.as_ref().map(|it| it.path().into()).or(self.bundle.clone());
+        let (groups, soak) = (groups_to_move(robot, &self.only)?, self.soak(bundle)?);
         let suite = Suite { file: &file, scenarios: scenarios.into(), groups, soak };
         let motions = suite.motions();
         if self.list {
@@ -67,15 +70,19 @@ impl Run {
             fs::create_dir_all(&self.output).and_then(|()| Page::check_destination(&html));
         let junit = prepared.and_then(|()| PendingFile::create(&xml));
         let junit = junit.map_err(|error| Failure::refused_file(&self.output, error))?;
-        let helper = match file.emulator {
-            Some(address) => Helper::Emulator(Remote::connect(address).map_err(Failure::failed)?),
-            None if io::stdin().is_terminal() => Helper::Person(|request| eprintln!("{request}")),
-            None => Helper::Nobody,
+        let helper = match io::stdin().is_terminal() {
+            true => Helper::Person(|request| eprintln!("{request}")),
+            false => Helper::Nobody,
         };
         let show = |finding: &Finding| eprintln!("finished: {}", finding.scenario.name());
-        let findings = suite.run(helper, &stop_flag()?, show).map_err(Failure::failed)?;
+        // Reports are written even if a device is absent, or an earlier pass would stand.
+        let (findings, failure) = match suite.run(helper, &stop_flag()?, show) {
+            Ok(findings) => (findings, None),
+            Err(cause) => (suite.unstarted(&cause), Some(Failure::failed(cause))),
+        };
 
         let mut report = summarise(&findings);
+        report.failure = failure.or(report.failure);
         report.line("reports", format!("{}, {}", xml.display(), html.display()));
         let saved = (junit.file().write_all(rig::junit(robot, &findings).as_bytes()))
             .and_then(|()| junit.commit())
@@ -86,10 +93,20 @@ impl Run {
         Ok(report)
     }
 
-    fn soak(&self) -> Result<Option<Soak>, Failure> {
+    fn unpack_built_in(&self, is_hardware: bool) -> Result<Option<TempDir>, Failure> {
+        match self.bundle.as_deref() {
+            Some(name) if name == "built-in" && !name.exists() => match is_hardware {
+                true => Err(Failure::refused("the built-in policy is not for hardware")),
+                false => built_in().map(Some),
+            },
+            _ => Ok(None),
+        }
+    }
+
+    fn soak(&self, bundle: Option<PathBuf>) -> Result<Option<Soak>, Failure> {
         let installed =
             Some(Path::new(Slots::DEFAULT_FOLDER).join("active")).filter(|it| it.exists());
-        let Some(bundle) = self.bundle.clone().or(installed) else { return Ok(None) };
+        let Some(bundle) = bundle.or(installed) else { return Ok(None) };
         Bundle::open(&bundle)?;
         let program = env::current_exe().map_err(Failure::failed)?;
         Ok(Some(Soak { program, bundle, robot: self.target.robot.clone(), seconds: self.soak }))

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use origami_emulator::Remote;
 use origami_force_torque::Sensor;
 use origami_link::{Access, Device};
 use origami_robot::Groups;
@@ -112,15 +113,18 @@ impl Suite<'_> {
 
     /// Moves the robot, so [`motions`](Self::motions) must have been approved. Once a scenario has
     /// failed, or `stop` is set, the rest are skipped: a robot that is wired wrongly must not go on.
+    /// An emulator takes the `helper`'s place.
     pub fn run(
         &self,
         mut helper: Helper,
         stop: &Arc<AtomicBool>,
         mut on_finding: impl FnMut(&Finding),
     ) -> Result<Vec<Finding>, RigError> {
-        if let Helper::Emulator(remote) = &mut helper {
+        if let Some(address) = self.file.emulator {
+            let mut remote = Remote::connect(address).map_err(DeviceError::from)?;
             // The bench would be in the way, and would end the soak with its task.
             remote.inject("sheet none").map_err(DeviceError::from)?;
+            helper = Helper::Emulator(remote);
         }
         let cell = self.file.load_cell.as_ref().map(|it| Sensor::open(it, &Access::drive()));
         let (cell, mut robot) = (cell.transpose()?, Some(self.file.open(&Access::drive())?));
@@ -148,6 +152,18 @@ impl Suite<'_> {
             findings.push(finding);
         }
         Ok(findings)
+    }
+
+    /// The findings of a run that could not start: its first scenario fails with the `cause`.
+    pub fn unstarted(&self, cause: &RigError) -> Vec<Finding> {
+        let mut failure = Some(Verdict::Failed(cause.to_string()));
+        let finding = |scenario| Finding {
+            scenario,
+            verdict: failure.take().unwrap_or(Verdict::Skipped("the rig did not start".into())),
+            seconds: 0.0,
+            table: Table::default(),
+        };
+        self.chosen().map(finding).collect()
     }
 
     fn chosen(&self) -> impl Iterator<Item = Scenario> {
