@@ -110,6 +110,21 @@ class Builder(ABC):
     def rms_norm(self, x: str, scale: str) -> str:
         return self.op("Mul", self.unit_rms(x), scale)
 
+    def attend(
+        self, queries: str, keys: str, values: str, head_size: int, mask: str | None = None
+    ) -> str:
+        """`keys` are transposed. They and `values` are already narrow."""
+        scaled = self.narrow(self.op("Mul", queries, self.constant(head_size**-0.5)))
+        logits = self.widen(self.op("MatMul", scaled, keys))
+        weights = self.op("Softmax", self.op("Add", logits, mask) if mask else logits)
+        return self.widen(self.op("MatMul", self.narrow(weights), values))
+
+    def attend_to_one_head(
+        self, queries: str, key: str, value: str, head_size: int, mask: str | None
+    ) -> str:
+        """`key` and `value` are [keys, head size]. The result is in the order of the queries."""
+        return self.attend(queries, self.op("Transpose", key, perm=[1, 0]), value, head_size, mask)
+
     @abstractmethod
     def rotate(self, x: str, positions: str, heads: int, head_size: int) -> str:
         """RoPE, from [tokens, heads * head size] to [tokens, heads, head size]."""

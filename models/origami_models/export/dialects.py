@@ -38,6 +38,16 @@ class Cpu(_Standard):
         rotated = self.op("RotaryEmbedding", batch, *tables, positions, num_heads=heads)
         return self.reshape(rotated, -1, heads, head_size)
 
+    def attend_to_one_head(
+        self, queries: str, key: str, value: str, head_size: int, mask: str | None
+    ) -> str:
+        if mask:
+            return super().attend_to_one_head(queries, key, value, head_size, mask)
+        # With no mask this operator works in blocks that fit the cache, and never holds the
+        # prefix's 72 MB of logits.
+        batches = (self.reshape(it, 1, -1, head_size) for it in (queries, key, value))
+        return self.op("MultiHeadAttention", *batches, num_heads=1, domain="com.microsoft")
+
     def _bf16_product(self, x: str, matrix: str) -> str:
         return self.op("Gemm", x, self.cast(matrix, torch.float32), transB=1)
 

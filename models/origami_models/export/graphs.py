@@ -9,7 +9,7 @@ from ..network import NetworkConfig, VisionConfig
 from .builder import Builder
 from .expert_graph import expert_graph
 from .store import Stored
-from .transformer import Attention, attend, gelu, layer_norm, mlp
+from .transformer import Attention, gelu, layer_norm, mlp
 
 
 def build_graphs(
@@ -40,7 +40,7 @@ def tower(g: Builder, pixels: str, vision: VisionConfig, pictures: int, root: st
         queries = heads(normed, f"{layer}.q", [0, 2, 1, 3])
         keys = g.narrow(heads(normed, f"{layer}.k", [0, 2, 3, 1]))
         values = g.narrow(heads(normed, f"{layer}.v", [0, 2, 1, 3]))
-        attended = g.op("Transpose", attend(g, queries, keys, values, head_size), perm=[0, 2, 1, 3])
+        attended = g.op("Transpose", g.attend(queries, keys, values, head_size), perm=[0, 2, 1, 3])
         x = g.op("Add", x, g.linear(g.reshape(attended, -1, vision.width), f"{layer}.out"))
         hidden = gelu(g, g.linear(layer_norm(g, x, f"{layer}.norm2"), f"{layer}.up"))
         x = g.op("Add", x, g.linear(hidden, f"{layer}.down"))

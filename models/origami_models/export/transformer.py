@@ -22,18 +22,8 @@ class Attention:
     def attend(self, x: str, layer: str, key: str, value: str, mask: str | None = None) -> str:
         g, heads, size = self._g, self._heads, self._head_size
         queries = g.rotate(g.linear(x, f"{layer}.q"), self._positions, heads, size)
-        attended = attend(g, queries, g.op("Transpose", key, perm=[1, 0]), value, size, mask)
+        attended = g.attend_to_one_head(queries, key, value, size, mask)
         return g.linear(g.reshape(attended, -1, heads * size), f"{layer}.out")
-
-
-def attend(
-    g: Builder, queries: str, keys: str, values: str, head_size: int, mask: str | None = None
-) -> str:
-    """`keys` are transposed. They and `values` are already narrow."""
-    logits = g.op("MatMul", g.narrow(g.op("Mul", queries, g.constant(head_size**-0.5))), keys)
-    logits = g.widen(logits)
-    weights = g.op("Softmax", g.op("Add", logits, mask) if mask else logits)
-    return g.widen(g.op("MatMul", g.narrow(weights), values))
 
 
 def mlp(g: Builder, x: str, layer: str) -> str:
