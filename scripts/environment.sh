@@ -23,7 +23,7 @@ install_packages() {
     wanted=$(cat pyproject.toml models/constraints.txt | sha256sum)
     [[ -f $stamp && $(<"$stamp") == "$wanted" ]] && return
 
-    echo "installing Python packages into $venv (about 6 GB, once)"
+    [[ -d $venv/python ]] || echo "installing Python packages into $venv (about 6 GB, once)"
     if [[ ! -x $uv ]]; then
         python3 -m venv "$venv/uv"
         "$venv/uv/bin/pip" install --quiet --constraint models/constraints.txt uv
