@@ -41,22 +41,30 @@ impl FromStr for EngineChoice {
     }
 }
 
-/// Loads a bundle's network on an engine. `seed` decides the policy's noise.
-///
-/// `note` is told what the user should know meanwhile, such as why the GPU is not used.
+/// A policy on the engine of [`open_engine`]. `seed` decides its noise.
 pub fn open_policy(
     bundle: &Bundle,
     choice: EngineChoice,
     seed: u64,
     note: impl Fn(&str),
 ) -> Result<Policy, OpenError> {
-    let engine = match choice {
-        EngineChoice::Auto => open_fastest(bundle, &note)?,
-        EngineChoice::Cpu => open_cpu(bundle)?,
-        EngineChoice::Cuda => open_cuda(usable_gpu(bundle)?, bundle)?,
-        EngineChoice::TensorRt => open_tensorrt(bundle, &note)?,
-    };
-    Ok(Policy::new(bundle.spec().clone(), engine, seed))
+    Ok(Policy::new(bundle.spec().clone(), open_engine(bundle, choice, note)?, seed))
+}
+
+/// Loads a bundle's network on an engine.
+///
+/// `note` is told what the user should know meanwhile, such as why the GPU is not used.
+pub fn open_engine(
+    bundle: &Bundle,
+    choice: EngineChoice,
+    note: impl Fn(&str),
+) -> Result<Box<dyn Engine>, OpenError> {
+    match choice {
+        EngineChoice::Auto => open_fastest(bundle, &note),
+        EngineChoice::Cpu => open_cpu(bundle),
+        EngineChoice::Cuda => open_cuda(usable_gpu(bundle)?, bundle),
+        EngineChoice::TensorRt => open_tensorrt(bundle, &note),
+    }
 }
 
 fn open_fastest(bundle: &Bundle, note: &dyn Fn(&str)) -> Result<Box<dyn Engine>, OpenError> {

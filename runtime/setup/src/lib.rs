@@ -12,7 +12,7 @@ mod tensorrt;
 
 pub use calibration::{CalibrationError, CalibrationFile, Identity, Reference};
 pub use doctor::{Check, Grade, examine_bundle, examine_machine};
-pub use engine::{EngineChoice, OpenError, open_policy, self_test};
+pub use engine::{EngineChoice, OpenError, open_engine, open_policy, self_test};
 pub use install::{InstallError, install_runtime, missing_runtime};
 pub use power::power_mode;
 pub use remote::Remote;

@@ -135,7 +135,7 @@ impl Session<'_> {
         let record = ["--overwrite".into(), "--record".into(), trial.recording.into()];
         let drive = self.drive_options(record.into())?;
         let start = trial.turn.start;
-        let policy = player.policy(start)?.expect("the teacher is only for virtual time");
+        let policy = player.policy(start).expect("the teacher is only for virtual time");
         let mut robot = self.robot.open(&drive, || Simulator::with_bench(start))?.robot;
         let source = PolicySource::new(policy, robot.description()).map_err(Failure::refused)?;
         let mut facts = player.contender.facts();

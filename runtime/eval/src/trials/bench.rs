@@ -64,7 +64,7 @@ impl Bench {
         stop: &Arc<AtomicBool>,
     ) -> Result<Finished, Error> {
         let simulator = self.simulator(turn.start);
-        let source: Box<dyn Source> = match player.policy(turn.start)? {
+        let source: Box<dyn Source> = match player.policy(turn.start) {
             Some(policy) => Box::new(PolicySource::new(policy, simulator.description())?),
             None => Box::new(simulator.teacher().expect("there is a bench")),
         };

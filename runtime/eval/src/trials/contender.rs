@@ -2,10 +2,8 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use origami_cuda::{CudaEngine, Gpu};
-use origami_onnx::{OnnxEngine, Provider, Runtime};
 use origami_policy::{Bundle, Engine, EngineError, Inputs, Pass, Policy, Tuning};
-use origami_setup::{EngineChoice, OpenError, open_policy, self_test};
+use origami_setup::{OpenError, open_engine, self_test};
 use serde_json::{Value, json};
 
 /// One of the policies under comparison.
@@ -57,46 +55,30 @@ impl Contender {
 
     /// Loads its engine, and has that reproduce the bundle's reference.
     pub fn load(&self) -> Result<Loaded<'_>, OpenError> {
-        let engine = self.network.as_ref().map(Network::share).transpose()?.flatten();
+        let engine = self.network.as_ref().map(Network::share).transpose()?;
         Ok(Loaded { contender: self, engine })
     }
 }
 
 impl Network {
-    /// `None` for TensorRT, which only opens within a policy, and then comes from its cache.
-    fn share(&self) -> Result<Option<Shared>, OpenError> {
+    fn share(&self) -> Result<Shared, OpenError> {
         let Self { bundle, engine: name, .. } = self;
-        let engine: Box<dyn Engine> = match *name {
-            CudaEngine::NAME => Box::new(CudaEngine::load(Gpu::open()?, bundle)?),
-            Provider::CPU => Box::new(
-                OnnxEngine::load(&Runtime::load()?, bundle)
-                    .map_err(|cause| OpenError::Load { engine: name, cause })?,
-            ),
-            _ => return Ok(None),
-        };
+        let choice = name.parse().expect("every engine can be chosen by its name");
+        let engine = open_engine(bundle, choice, |_| {})?;
         let shared = Shared { name, engine: Arc::new(Mutex::new(engine)) };
         self_test(&mut Policy::new(bundle.spec().clone(), Box::new(shared.clone()), 0), bundle)?;
-        Ok(Some(shared))
+        Ok(shared)
     }
 }
 
 impl Loaded<'_> {
     /// A policy with no past, whose noise `seed` decides. `None` for the teacher.
-    pub fn policy(&self, seed: u64) -> Result<Option<Policy>, OpenError> {
-        let Some(Network { bundle, prompt, tuning, .. }) = &self.contender.network else {
-            return Ok(None);
-        };
-        let mut policy = match self.engine.clone() {
-            Some(engine) => Policy::new(bundle.spec().clone(), Box::new(engine), seed),
-            None => {
-                let mut policy = open_policy(bundle, EngineChoice::TensorRt, seed, |_| {})?;
-                self_test(&mut policy, bundle)?;
-                policy
-            }
-        };
+    pub fn policy(&self, seed: u64) -> Option<Policy> {
+        let Network { bundle, prompt, tuning, .. } = self.contender.network.as_ref()?;
+        let mut policy = Policy::new(bundle.spec().clone(), Box::new(self.engine.clone()?), seed);
         policy.set_prompt(prompt).expect("a policy of this bundle had it");
         policy.set_tuning(tuning.clone()).expect("a policy of this bundle had it");
-        Ok(Some(policy))
+        Some(policy)
     }
 }
 
