@@ -91,6 +91,7 @@ def test_a_locked_joint_and_idle_fingertips_are_named_and_stay_bounded(tmp_path)
         (["--state", "Joints, torque"], ["season `a`", "joint_torque"]),
         (["--state", "tactile,joints"], ["order"]),
         (["--relative", 30, "--absolute-joints", "tail"], ["`tail`"]),
+        (["--relative", 10**15], ["--relative", "1024"]),
         (["--action-floor", 0], ["positive"]),
     ],
 )
@@ -110,3 +111,18 @@ def test_seasons_whose_joints_are_in_another_order_are_refused(tmp_path):
     info.write_text(info.read_text().replace('"motor_j0", "motor_j1"', '"motor_j1", "motor_j0"'))
     result = origami("calibrate", "stats", tmp_path / "root", "-o", tmp_path / "out.json")
     assert_refused(result, "`a` and `b`", "channels")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("[65]", "[0]", "has shape [0]"),
+        ("[65]", f"[{2**40}, {2**40}]", "not 1 to 4096 values"),
+        ('"fps": 30', '"fps": 0', "`fps` is 0"),
+    ],
+)
+def test_metadata_that_no_data_can_have_is_refused(tmp_path, old, new, cause):
+    info = write_season(tmp_path / "root", [episode(5, 0, [])]) / "meta/info.json"
+    info.write_text(info.read_text().replace(old, new))
+    result = origami("calibrate", "stats", tmp_path / "root", "-o", tmp_path / "out.json")
+    assert_refused(result, info, cause)

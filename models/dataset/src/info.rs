@@ -57,7 +57,11 @@ impl Info {
                 return Err(Error::Version { path, version: json["codebase_version"].to_string() });
             }
         };
-        Ok((version, serde_json::from_value(json).at(&path)?))
+        let info: Self = serde_json::from_value(json).at(&path)?;
+        if info.fps <= 0.0 {
+            return Err(format!("`fps` is {}, not a positive number", info.fps)).at(&path);
+        }
+        Ok((version, info))
     }
 
     /// The key of each video feature.
@@ -80,7 +84,7 @@ pub struct Feature {
 impl Feature {
     /// Its values in one frame.
     pub fn width(&self) -> usize {
-        self.shape.iter().product()
+        self.shape.iter().fold(1, |width, &side| side.saturating_mul(width))
     }
 
     /// Each value's name, if all have one. Writers nest the list in several ways.
@@ -99,14 +103,26 @@ impl Feature {
     }
 }
 
-/// Fills a Python template such as `data/chunk-{chunk_index:03d}`.
+/// Fills a Python template such as `data/chunk-{chunk_index:03d}`. An unknown field stays as it is.
 pub fn fill(template: &str, video_key: &str, numbers: &[(&str, u64)]) -> String {
-    let mut path = template.replace("{video_key}", video_key);
-    for (name, number) in numbers {
-        path = path.replace(&format!("{{{name}}}"), &number.to_string());
-        for digits in 1..10 {
-            path = path.replace(&format!("{{{name}:0{digits}d}}"), &format!("{number:0digits$}"));
+    let filled = |part: &str| {
+        let (field, rest) = part.split_once('}')?;
+        if field == "video_key" {
+            return Some([video_key, rest].concat());
         }
-    }
+        let (name, format) = field.split_once(':').unwrap_or((field, "0d"));
+        let digits = usize::from(format.strip_suffix('d')?.parse::<u8>().ok()?);
+        let (_, number) = numbers.iter().find(|(known, _)| *known == name)?;
+        Some(format!("{number:0digits$}{rest}"))
+    };
+    let mut parts = template.split('{');
+    let mut path = String::from(parts.next().unwrap_or_default());
+    path.extend(parts.map(|part| filled(part).unwrap_or_else(|| format!("{{{part}"))));
     path
+}
+
+#[test]
+fn a_template_is_filled_as_python_fills_it() {
+    let path = fill("v/{video_key}/{a:03d}-{b}-{b:02d}.{c}", "top", &[("a", 7), ("b", 123)]);
+    assert_eq!(path, "v/top/007-123-123.{c}");
 }

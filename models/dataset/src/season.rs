@@ -7,11 +7,14 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::error::Error;
+use crate::error::{At, Error};
 use crate::index::{self, Episode};
-use crate::info::{Feature, Info, LABEL, LABELS, Version};
+use crate::info::{Feature, INFO, Info, LABEL, LABELS, Version};
 use crate::marks::{self, Marks};
 use crate::table::Table;
+
+/// Far more values than any robot's reading has. Memory is reserved before a row is read.
+const MAX_WIDTH: usize = 4096;
 
 /// One collection session: a LeRobot dataset.
 #[derive(Debug, Serialize)]
@@ -67,10 +70,16 @@ impl Season {
         marks::write(&self.folder, all)
     }
 
-    /// A feature that it must have.
+    /// A numeric feature that it must have.
     pub fn feature(&self, name: &str) -> Result<&Feature, Error> {
         let missing = || Error::Feature { season: self.name.clone(), feature: name.into() };
-        self.features.get(name).ok_or_else(missing)
+        let feature = self.features.get(name).ok_or_else(missing)?;
+        if !(1..=MAX_WIDTH).contains(&feature.width()) {
+            let shape = &feature.shape;
+            return Err(format!("`{name}` has shape {shape:?}, not 1 to {MAX_WIDTH} values"))
+                .at(&self.folder.join(INFO));
+        }
+        Ok(feature)
     }
 
     /// A numeric feature of every frame, episode after episode.

@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::Args;
+use clap::builder::{RangedU64ValueParser, TypedValueParser};
 use indicatif::ProgressBar;
 use origami_dataset::{Collection, Floors, Recipe, Relative, Signal, Statistics};
 use origami_record::PendingFile;
@@ -29,7 +30,7 @@ pub struct Stats {
     #[arg(long, value_name = "PARTS", value_delimiter = ',')]
     state: Vec<Signal>,
     /// Take actions as offsets from the observed joints, in chunks of this many steps
-    #[arg(long, value_name = "STEPS")]
+    #[arg(long, value_name = "STEPS", value_parser = chunk_steps())]
     relative: Option<NonZeroUsize>,
     /// Joints that stay absolute, by name, index or group
     #[arg(long, value_name = "JOINTS", value_delimiter = ',', requires = "relative")]
@@ -100,4 +101,9 @@ impl Stats {
             },
         }
     }
+}
+
+/// Up to the longest horizon that a policy can have.
+fn chunk_steps() -> impl TypedValueParser<Value = NonZeroUsize> {
+    RangedU64ValueParser::<usize>::new().range(1..=1024).try_map(NonZeroUsize::try_from)
 }
