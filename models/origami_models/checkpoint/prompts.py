@@ -1,6 +1,6 @@
 """Tokenises ahead of time, so that the robot needs a small table instead of a tokenizer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,24 +51,23 @@ class TokenTable:
 
 def build_table(tokenizer: Path, tasks: list[str], with_state: bool, labelled: bool) -> TokenTable:
     encode, start = _open(tokenizer)
-    values: list[list[int]] = []
-    tail = encode("\n")
-    if with_state:
-        opening = encode(_opening(tasks[0]))
-        values = [encode(f"{_opening(tasks[0])} {value}")[len(opening) :] for value in _BINS]
-        before_tail = opening + values[_BINS.index(0)]
-        tail = encode(f"{_opening(tasks[0])} 0{_ENDING}")[len(before_tail) :]
+    values, tail = _state_tokens(encode, tasks[0]) if with_state else ([], encode("\n"))
+
+    def checked_opening(task: str, bins: Iterable[int]) -> list[int]:
+        """The table is right only if no piece spans two values, or a value and its surroundings."""
+        tokens = encode(_opening(task))
+        for value in bins:
+            whole = encode(f"{_opening(task)} {value} {value}{_ENDING}")
+            if whole != tokens + 2 * values[_BINS.index(value)] + tail:
+                raise InputError(f"{tokenizer} merges the state value {value} with its neighbours")
+        return tokens
 
     def head(task: str) -> list[int]:
-        if not with_state:
-            return [start, *encode(_clean(task))]
-        tokens = encode(_opening(task))
-        # The table is right only if no piece spans two values, or a value and its surroundings.
-        for value, pieces in zip(_BINS, values, strict=True):
-            if encode(f"{_opening(task)} {value} {value}{_ENDING}") != tokens + 2 * pieces + tail:
-                raise InputError(f"{tokenizer} merges the state value {value} with its neighbours")
-        return [start, *tokens]
+        return [start, *(checked_opening(task, [0]) if with_state else encode(_clean(task)))]
 
+    # Every task's opening ends in the same words, so one of them is tried with every value.
+    if with_state:
+        checked_opening(tasks[0], _BINS)
     prompts = []
     for task in dict.fromkeys(tasks):
         if not _clean(task):
@@ -91,6 +90,15 @@ def with_any_prompt(table: TokenTable, tokenizer: Path, embedding_rows: int) -> 
     whole = list(range(max(embedding_rows, table.vocabulary[-1] + 1)))
     described = describe_tokenizer(tokenizer, *_open(tokenizer))
     return TokenTable(table.prompts, table.values, whole, described)
+
+
+def _state_tokens(
+    encode: Callable[[str], list[int]], task: str
+) -> tuple[list[list[int]], list[int]]:
+    """The tokens of each bin, and those after the state, as they come out within a prompt."""
+    opening = len(encode(_opening(task)))
+    values = [encode(f"{_opening(task)} {value}")[opening:] for value in _BINS]
+    return values, encode(f"{_opening(task)} 0{_ENDING}")[opening + len(values[_BINS.index(0)]) :]
 
 
 def _clean(task: str) -> str:

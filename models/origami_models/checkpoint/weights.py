@@ -16,6 +16,7 @@ from ..network import Network
 
 EMBEDDING = "prefix.embed_tokens.weight"
 
+_BYTES_PER_MAPPING = 4 << 20
 _PALIGEMMA = "paligemma_with_expert.paligemma."
 _VISION = _PALIGEMMA + "model.vision_tower.vision_model."
 _TIED_EMBEDDING = _PALIGEMMA + "lm_head.weight"
@@ -39,6 +40,29 @@ class _Entry:
     dtype: str
 
 
+class _Reader:
+    """Maps a file anew every few megabytes.
+
+    Pages that were read stay resident for as long as it is mapped, and each mapping parses the
+    whole header.
+    """
+
+    def __init__(self) -> None:
+        self._mapped: dict[Path, safe_open] = {}
+        self._bytes = 0
+
+    def read(self, entry: _Entry) -> Tensor:
+        if entry.file not in self._mapped:
+            self._mapped[entry.file] = safe_open(entry.file, "pt")
+        tensor: Tensor = self._mapped[entry.file].get_tensor(entry.key)
+        self._bytes += tensor.nbytes
+        if self._bytes < _BYTES_PER_MAPPING:
+            # A later read must not see what the caller does to it.
+            return tensor.clone()
+        self._mapped, self._bytes = {}, 0
+        return tensor
+
+
 class Weights:
     """The index of `model.safetensors`, or of its shards. No tensor is kept in memory."""
 
@@ -46,6 +70,7 @@ class Weights:
         whole = folder / "model.safetensors"
         shards = sorted(folder.glob("model-*-of-*.safetensors"))
         self._entries: dict[str, _Entry] = {}
+        self._reader = _Reader()
         for file in [whole] if whole.exists() or not shards else shards:
             self._index(file)
         # The embedding is tied to the language head, and either name may be the one that was saved.
@@ -83,9 +108,8 @@ class Weights:
     def read(self, name: str, rows: list[int] | None = None) -> Tensor:
         """One tensor, or some of its rows, in fp32."""
         entry = self._entry(name)
-        # Opened anew each time: pages that were read stay resident for as long as it is mapped.
-        with reading(entry.file), safe_open(entry.file, "pt") as file:
-            tensor: Tensor = file.get_tensor(entry.key)
+        with reading(entry.file):
+            tensor = self._reader.read(entry)
         if not tensor.is_floating_point():
             raise InputError(f"tensor `{entry.key}` holds {entry.dtype}, not floating-point values")
         tensor = (tensor if rows is None else tensor[rows]).float()
@@ -130,7 +154,11 @@ class Weights:
         for name, _ in _served(network):
             if ".layers." not in name and name != EMBEDDING:
                 network.load_state_dict({name: self.read(name)}, strict=False, assign=True)
-        self._load_while_running(network.prefix.embed_tokens, "prefix.embed_tokens")
+        network.prefix.embed_tokens.forward = self._embed  # type: ignore[method-assign,assignment]
+
+    def _embed(self, tokens: Tensor) -> Tensor:
+        """The whole table is 2 GB, of which a prompt needs a few rows."""
+        return self.read(EMBEDDING, tokens.flatten().tolist()).unflatten(0, tokens.shape)
 
     def _load_while_running(self, module: nn.Module, path: str) -> None:
         hollow = module.state_dict()

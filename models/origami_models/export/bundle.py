@@ -118,7 +118,7 @@ def _split_frames(
             "at least two different observations with --frames (or, for timing, --random-weights)"
         )
     held_out = paths[::_HOLD_OUT_EVERY] if quantized else paths
-    rest = [path for path in paths if path not in held_out]
+    rest = [path for index, path in enumerate(paths) if quantized and index % _HOLD_OUT_EVERY]
     return (
         map(read_frame, tqdm(rest, "calibrating", unit=" frames", disable=not rest or None)),
         ((f"PyTorch on {path}", read_frame(path)) for path in held_out),

@@ -40,10 +40,12 @@ def store(
 
 def _shards(parts: Iterable[dict[str, Tensor]]) -> Iterator[dict[str, Tensor]]:
     shard: dict[str, Tensor] = {}
+    size = 0
     for part in parts:
-        if sum(value.nbytes for value in shard.values()) > _SHARD_BYTES:
+        if size > _SHARD_BYTES:
             yield shard
-            shard = {}
+            shard, size = {}, 0
+        size += sum(value.nbytes for value in part.values())
         shard |= {name: value.contiguous() for name, value in part.items()}
     yield shard
 
