@@ -15,8 +15,8 @@ class Preprocessor:
     def __init__(self, spec: str) -> None:
         """Takes the text of a bundle's policy.json."""
 
-    def with_prompt(self, task: str) -> Preprocessor:
-        """A copy that writes another of the spec's tasks."""
+    def set_prompt(self, task: str) -> None:
+        """Chooses another of the spec's tasks."""
 
     def prepare(
         self, observation: bytes, label: Literal["positive", "negative", "none"] = "positive"

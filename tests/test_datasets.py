@@ -5,7 +5,9 @@ import io
 import json
 import shutil
 import subprocess
+from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from lerobot.configs.video import RGBEncoderConfig
@@ -17,6 +19,7 @@ from pyarrow import parquet
 from safetensors.numpy import load, save
 
 import origami_bindings
+from origami_models.data import video
 from origami_models.data.seasons import Seasons
 from origami_models.data.video import Videos
 from origami_models.errors import InputError
@@ -92,8 +95,8 @@ def test_a_real_partial_download_gives_its_one_episode_and_names_the_rest():
     assert len(samples) == 343
     for frame in (342, 0, 171, 170):
         ours = samples.observation(samples.sequence(frame)[0])
-        video = next(root.glob("videos/*/*/*.mp4"))
-        theirs = decode_video_frames(video, [rows["timestamp"][frame]], 1e-4, "pyav")[0]
+        path = next(root.glob("videos/*/*/*.mp4"))
+        theirs = decode_video_frames(path, [rows["timestamp"][frame]], 1e-4, "pyav")[0]
         assert np.array_equal(ours["image.cam_high"], picture(theirs))
         assert ours["joints"][0].tolist() == rows["observation.state"][frame]
         assert ours["actions"][0].tolist() == rows["action"][frame]
@@ -155,6 +158,13 @@ def test_all_that_is_missing_is_named_and_the_rest_is_used(tmp_path):
     assert samples.prepare(samples.sequence(15)[0])["camera_mask"].tolist() == [True, False]
 
 
+def test_a_season_without_task_numbers_is_refused_by_that_column(tmp_path):
+    info = write_season(tmp_path, [episode(5, 0, ["top"])]) / "meta/info.json"
+    info.write_text(info.read_text().replace('"task_index"', '"job"'))
+    with pytest.raises(InputError, match="has no feature `task_index`"):
+        samples_of(tmp_path)
+
+
 def test_any_frame_of_a_video_with_reordered_frames_is_found(tmp_path):
     pictures = np.arange(0, 250, 5, np.uint8)[:, None, None, None] * np.ones((32, 32, 3), np.uint8)
     options = {"x264-params": "keyint=12:bframes=3:b-adapt=0:scenecut=0:open-gop=1:qp=1"}
@@ -164,6 +174,24 @@ def test_any_frame_of_a_video_with_reordered_frames_is_found(tmp_path):
         assert abs(videos.frame(tmp_path / "video.mp4", frame / 30).mean() - 5 * frame) < 2
     with pytest.raises(InputError, match=r"video\.mp4 has no frame at 2\.000 s"):
         videos.frame(tmp_path / "video.mp4", 2.0)
+
+
+def test_videos_of_any_coding_can_be_read_in_turns_with_few_of_them_open(tmp_path, monkeypatch):
+    monkeypatch.setattr(video, "_OPEN_VIDEOS", 2)
+    codings = [("libx264", 32, {"bf": "3"}), ("libx264", 48, {"coder": "0"}), ("libsvtav1", 64, {})]
+    expected = {}
+    for number, (codec, side, options) in enumerate(2 * codings):
+        pictures = episode(12, number, ["top"], (side, 96))["observation.images.top"]
+        write_video(
+            path := tmp_path / f"{number}.mp4", pictures, codec, "yuv420p", options | {"g": "4"}
+        )
+        with av.open(path) as file:
+            expected[path] = [it.to_ndarray(format="rgb24") for it in file.decode(video=0)]
+    videos, paths = Videos(30), list(expected)
+    for place in np.random.default_rng(0).permutation(6 * 12):
+        path, frame = paths[place % 6], place // 6
+        assert np.array_equal(videos.frame(path, frame / 30), expected[path][frame])
+    assert sum(it.resolve() in expected for it in Path("/proc/self/fd").iterdir()) == 2
 
 
 def test_history_is_counted_back_from_the_sample_and_stops_at_its_episodes_start(tmp_path):

@@ -29,7 +29,7 @@ fn default_joint_names(count: usize) -> Option<Vec<String>> {
     (joints.len() == count).then(|| joints.into_iter().map(|joint| joint.name).collect())
 }
 
-#[pyclass(frozen)]
+#[pyclass]
 struct Preprocessor(origami_policy::Preprocessor);
 
 #[pymethods]
@@ -40,10 +40,8 @@ impl Preprocessor {
         Ok(Self(origami_policy::Preprocessor::new(spec)))
     }
 
-    fn with_prompt(&self, task: &str) -> PyResult<Self> {
-        let mut preprocessor = self.0.clone();
-        preprocessor.set_prompt(task).map_err(refused)?;
-        Ok(Self(preprocessor))
+    fn set_prompt(&mut self, task: &str) -> PyResult<()> {
+        self.0.set_prompt(task).map_err(refused)
     }
 
     #[pyo3(signature = (observation, label = "positive"))]

@@ -34,10 +34,8 @@ class Samples:
         self._spec = json.loads(spec)
         self._steps: int = self._spec["horizons"][-1]
         self._videos = Videos(self._spec["rate_hz"])
-        preprocessor = origami_bindings.Preprocessor(spec)
-        prompts = [prompt["text"] for prompt in self._spec["tokens"]["prompts"]]
-        self._by_task = {prompt: preprocessor.with_prompt(prompt) for prompt in prompts}
-        self._default = preprocessor
+        self._preprocessor = origami_bindings.Preprocessor(spec)
+        self._prompts = dict.fromkeys(prompt["text"] for prompt in self._spec["tokens"]["prompts"])
 
         # What was left out, in words.
         self.omissions: list[str] = []
@@ -126,7 +124,11 @@ class Samples:
     def prepare(self, sample: Sample, label: Label = "positive") -> Arrays:
         """The fields of the network's `Inputs`, and the normalised `actions`."""
         episode = sample.episode
-        preprocessor = self._by_task.get(episode.task(episode.looks[sample.look]), self._default)
-        arrays = load(preprocessor.prepare(save(self.observation(sample)), label))
+        if len(self._prompts) > 1:
+            task = episode.task(episode.looks[sample.look])
+            self._preprocessor.set_prompt(
+                task if task in self._prompts else next(iter(self._prompts))
+            )
+        arrays = load(self._preprocessor.prepare(save(self.observation(sample)), label))
         seen = [camera in episode.clips for camera in self._spec["cameras"]]
         return arrays | {"camera_mask": np.repeat(seen, self._spec["history"]["image_frames"])}

@@ -21,8 +21,9 @@ SIGNALS = {
     "torque": "observation.state.joint_torque",
 }
 ACTION = "action"
+_TASK = "task_index"
 # Columns that a season may have, with one number in each frame.
-_EXTRAS = ("task_index", "fresh_frames", "intervention", "advantage")
+_EXTRAS = ("fresh_frames", "intervention", "advantage")
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Episode:
         return self.outcome in (None, "success")
 
     def task(self, frame: int) -> str:
-        return self.tasks[int(self.columns["task_index"][frame, 0])]
+        return self.tasks[int(self.columns[_TASK][frame, 0])]
 
     def advantages(self, steps: int) -> NDArray[np.bool_]:
         """For each look, whether its chunk is one to imitate. See docs/finetune.md."""
@@ -100,7 +101,7 @@ class Seasons:
 
     def episodes(self, names: Sequence[str], state: Sequence[str], steps: int) -> list[Episode]:
         """Reads the tables of these seasons, for chunks of `steps` steps; with 0, no teacher's."""
-        columns = [ACTION, *dict.fromkeys(SIGNALS[part] for part in ["joints", *state])]
+        columns = [ACTION, _TASK, *dict.fromkeys(SIGNALS[part] for part in ["joints", *state])]
         with _refusals():
             return [it for name in names for it in self._read(name, columns, steps)]
 
@@ -115,19 +116,17 @@ class Seasons:
             for column in [*wanted, *(it for it in _EXTRAS if it in season["features"])]
         }
         tasks = {int(number): task for number, task in season["tasks"].items()}
-        if unknown := set(np.unique(columns.get("task_index", [-1]))) - set(tasks):
+        if unknown := set(np.unique(columns[_TASK])) - set(tasks):
             raise InputError(f"season `{name}` does not say what task {min(unknown):.0f} is")
         fresh = columns.get("fresh_frames", np.ones((ends[-1], 1)))[:, 0] > 0
-        labels = None
-        if season["labels"] and steps:
-            width = columns[ACTION].shape[1]
-            stored = self._collection.read_labels(index, steps * width)
-            labels = np.frombuffer(stored, np.float32).reshape(-1, steps, width)
-            if len(labels) != fresh.sum():
-                raise InputError(f"{season['labels']} does not have a row for each fresh frame")
+        labels = self._read_labels(index, steps, columns[ACTION].shape[1], int(fresh.sum()))
+        looks_before = 0
         for episode, end in zip(season["episodes"], ends, strict=True):
             start = end - episode["length"]
             own = {column: values[start:end] for column, values in columns.items()}
+            looks = np.flatnonzero(fresh[start:end])
+            chunks = slice(looks_before, looks_before + len(looks))
+            looks_before = chunks.stop
             yield Episode(
                 name=f"{name}, episode {episode['index']}",
                 columns=_with_takeovers(own, episode.get("takeovers", [])),
@@ -136,10 +135,21 @@ class Seasons:
                 },
                 tasks=tasks,
                 outcome=episode["outcome"],
-                looks=np.flatnonzero(fresh[start:end]),
-                labels=None if labels is None else labels[fresh[:start].sum() : fresh[:end].sum()],
+                looks=looks,
+                labels=None if labels is None else labels[chunks],
                 folds=episode.get("folds", []),
             )
+
+    def _read_labels(
+        self, index: int, steps: int, width: int, looks: int
+    ) -> NDArray[np.float32] | None:
+        if not (path := self._seasons[index]["labels"]) or not steps:
+            return None
+        stored = self._collection.read_labels(index, steps * width)
+        labels = np.frombuffer(stored, np.float32).reshape(-1, steps, width)
+        if len(labels) != looks:
+            raise InputError(f"{path} does not have a row for each fresh frame")
+        return labels
 
 
 def _with_takeovers(
