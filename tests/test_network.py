@@ -18,7 +18,7 @@ from origami_models.network import (
 )
 from origami_models.network.memory import FastWeights
 from origami_models.network.mixture import chosen, imbalance
-from origami_models.network.training import Segment, adopt, sequence_losses
+from origami_models.network.training import Segment, ancestor, sequence_losses
 from support.checkpoints import TINY, random_network
 
 SMALL = replace(TINY, vocabulary=50, action_width=7, horizons=(2, 3, 6))
@@ -111,7 +111,10 @@ def test_every_parameter_gets_a_gradient():
 def test_a_converted_mixture_and_a_closed_memory_gate_change_nothing():
     dense, inputs, noise = random_network(SMALL), random_inputs(), torch.randn(2, 6, 7)
     grown = Network(replace(SMALL, mixture=MixtureConfig((1, 2)), memory=MEMORY)).eval()
-    adopt(grown, dense.state_dict())
+    old = dense.state_dict()
+    grown.load_state_dict(
+        {name: old.get(ancestor(name, old), new) for name, new in grown.state_dict().items()}
+    )
     assert not torch.allclose(chunk(grown, inputs, noise), chunk(dense, inputs, noise), atol=1e-5)
     for index in MEMORY.layers:
         grown.expert.layers[index].memory.alpha.data.zero_()

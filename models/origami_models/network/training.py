@@ -1,7 +1,7 @@
 """What training needs beyond the plain loss: new parts on old weights, and sequences."""
 
 import re
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -12,15 +12,6 @@ from .model import Inputs, Network
 
 # Modules that a π0.5 checkpoint does not have, and that therefore keep their initial values.
 _NEW = re.compile(r"gate_\w+\..*|joints_proj\..*|tactile\..*|.*\.memory\..*|.*\.router\.weight")
-
-
-def adopt(network: Network, weights: Mapping[str, Tensor]) -> None:
-    """Loads a plainer network's weights. Each expert of a new mixture starts as the old block."""
-    state = {}
-    for name, initial in network.state_dict().items():
-        origin = ancestor(name, weights)
-        state[name] = weights[origin] if origin else initial
-    network.load_state_dict(state)
 
 
 def ancestor(name: str, names: Container[str]) -> str | None:
