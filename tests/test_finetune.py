@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -19,6 +20,9 @@ from origami_models.errors import CheckError, InputError
 from origami_models.network import StackConfig
 from origami_models.training.__main__ import main
 from origami_models.training.augment import augment
+from origami_models.training.config import read_config
+from origami_models.training.saves import Saves
+from origami_models.training.world import World
 from support.checkpoints import observation, write_checkpoint
 from support.datasets import episode, observations, samples_of, write_season
 from support.product import ROOT, infer, origami_json, shared
@@ -64,10 +68,10 @@ def config(base, data, tmp_path):
     return write
 
 
-def start(config, output, *options):
+def start(config, output, *options, **process_options):
     command = [sys.executable, "-m", "origami_models.training", config, "-o", output, *options]
     env = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    return subprocess.Popen(command, env=env)
+    return subprocess.Popen(command, env=env, **process_options)
 
 
 def changes(base, output):
@@ -168,6 +172,40 @@ def test_a_killed_run_resumes_to_the_same_weights(config, data, tmp_path):
     ):
         with pytest.raises(InputError, match=f"differs in .*{cause}"):
             finetune(path, data, output, change)
+
+
+def test_a_run_that_was_saved_in_format_1_is_still_taken_up_by_its_configuration():
+    folder = ROOT / "tests/stored/finetune"
+    stored = json.loads((folder / "resume/step-000004000/run.json").read_text())
+    digests = {key: stored["binding"][key] for key in ("the policy or the data", "the base")}
+    config = read_config(folder / "config.toml", [{"data": {"root": folder}}])
+    record = Saves(folder, World(torch.device("cpu"))).newest(config.binding() | digests)
+    assert record.model_dump(mode="json") == stored
+
+
+def test_a_signal_to_the_whole_group_saves_although_it_reaches_the_loaders_too(config, tmp_path):
+    path, output = config(steps=100_000, save_every=100_000, workers=1), tmp_path / "run"
+    with start(path, output, process_group=0) as run:
+        try:
+            while run.poll() is None:
+                if (output / "curves").exists() and curve(output, "loss/total"):
+                    os.killpg(run.pid, signal.SIGTERM)
+                    break
+                time.sleep(0.05)
+            assert run.wait(120) == 1
+        finally:
+            run.kill()
+    last = max(curve(output, "loss/total"))
+    assert [it.name for it in (output / "resume").iterdir()] == [f"step-{last:09}"]
+
+
+def test_a_camera_with_a_dot_in_its_name_reaches_the_bundles_keys(base, tmp_path):
+    root = write_season(tmp_path / "data", [episode(9, 0, ["head.left"])])
+    (path := tmp_path / "config.toml").write_text(f'base = "{base}"')
+    policy = {"horizons": [2], "keys": {"cameras": {"head.left": "images/0"}}}
+    finetune(path, root, tmp_path / "run", {"policy": policy, "training": SHORT | {"steps": 0}})
+    spec = json.loads((tmp_path / "run/bundle/policy.json").read_text())
+    assert spec["keys"]["cameras"] == ["images/0"]
 
 
 def test_a_run_that_diverges_stops_and_writes_no_bundle(config, data, tmp_path):

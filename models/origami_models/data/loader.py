@@ -3,8 +3,11 @@
 So a run draws the same data however many processes share it, and wherever it was resumed.
 """
 
+import os
+import signal
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from threading import Thread
 from typing import NamedTuple
 
 import numpy as np
@@ -72,8 +75,15 @@ class MicroBatches(Dataset[MicroBatch]):
         """These micro-batches in order, made ahead by `workers` processes if there are any."""
         if not workers:
             return map(self.__getitem__, numbers)
-        pinned = torch.cuda.is_available()
-        return iter(DataLoader(self, None, sampler=numbers, num_workers=workers, pin_memory=pinned))
+        loader = DataLoader(
+            self,
+            batch_size=None,
+            sampler=numbers,
+            num_workers=workers,
+            pin_memory=torch.cuda.is_available(),
+            worker_init_fn=_heed_only_the_parent,
+        )
+        return iter(loader)
 
     def _shuffled(self, place: int) -> int:
         epoch, within = divmod(place, len(self._samples))
@@ -104,3 +114,15 @@ def stack(samples: list[Arrays]) -> dict[str, Tensor]:
         for name, values in stacked.items()
         if not (name.endswith("_mask") and values.all())
     }
+
+
+def _heed_only_the_parent(_: int) -> None:
+    """Schedulers and torchrun send SIGTERM to workers too, whose death would forestall the save."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+
+    def wait() -> None:
+        while signal.sigwaitinfo([signal.SIGTERM]).si_pid != os.getppid():
+            pass
+        os._exit(0)
+
+    Thread(target=wait, daemon=True).start()

@@ -13,6 +13,9 @@ from .config import parse_change, read_config
 
 log = logging.getLogger("origami_models")
 
+# After a signal torchrun would wait only 30 s, and a full-size state is 43 GB.
+_SECONDS_TO_SAVE = 1800
+
 
 def main(argv: list[str]) -> int:
     arguments = _parser().parse_args(argv)
@@ -44,6 +47,7 @@ def main(argv: list[str]) -> int:
 
 def _become_torchrun(processes: int, argv: list[str]) -> None:
     launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    launcher.append(f"--shutdown-timeout={_SECONDS_TO_SAVE}")
     command = [*launcher, f"--nproc-per-node={processes}", "-m", "--", str(__package__), *argv]
     os.execv(sys.executable, [sys.executable, "-P", *command])
 

@@ -58,5 +58,7 @@ def export(plan: Plan, checkpoint: Path) -> Report:
 def _toml(value: object) -> str:
     """JSON's strings, numbers and lists are also TOML's."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key} = {_toml(inner)}" for key, inner in value.items()) + "}"
+        return (
+            "{" + ", ".join(f"{_toml(key)} = {_toml(inner)}" for key, inner in value.items()) + "}"
+        )
     return json.dumps(value, ensure_ascii=False)

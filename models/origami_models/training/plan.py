@@ -14,6 +14,7 @@ from ..checkpoint import Settings
 from ..checkpoint.folder import stored_tokenizer
 from ..checkpoint.openpi import read_norm_stats
 from ..checkpoint.prompts import build_table
+from ..checkpoint.scaling import Scaling
 from ..checkpoint.spec import digits_in_prompt, resolve
 from ..data.labels import Labels
 from ..data.samples import Samples
@@ -85,30 +86,18 @@ def make_plan(config: Config, source: Path) -> Plan:
         log.warning("%s", problem)
     labels = Labels(config.data.labels) if config.data.labels else None
     base = locate(Path(config.base)) if config.base else None
-    policy = _defaults(seasons, base) | config.policy
-    if config.network:
-        # No tensor shows it, so without this the export would read the tower as having 16.
-        heads = config.network.vision.heads
-        if policy.setdefault("vision_heads", heads) != heads:
-            raise InputError(f"{source}: `policy.vision_heads` is not [network]'s {heads}")
+    policy = _policy(config, source, seasons, base)
     with reading(source):
         settings = Settings.model_validate(policy)
     _check_against_data(settings, seasons)
 
-    with tempfile.TemporaryDirectory() as scratch:
-        path = config.data.statistics or Path(scratch, "norm_stats.json")
-        recipe = _recipe(settings)
-        if not config.data.statistics:
-            split = config.data.model_dump(include={"hold_out", "floors"})
-            path.write_text(seasons.statistics(recipe.model_dump() | split))
-        provenance = _read_provenance(path, recipe, config, seasons)
-        statistics, scalings = path.read_text("utf-8-sig"), read_norm_stats(path, settings)
+    statistics, provenance, scalings = _statistics(config, settings, seasons)
     log.info("channels with a floor: %s", ", ".join(provenance.floored) or "none")
     if settings.actions == "relative":
         policy["absolute_joints"] = [i for i, it in enumerate(provenance.relative) if not it]
         settings = Settings.model_validate(policy)
 
-    columns = {"actions": ACTION} | {part: SIGNALS[part] for part in recipe.state}
+    columns = {"actions": ACTION} | {part: SIGNALS[part] for part in provenance.recipe.state}
     widths = {part: len(seasons.channels(column)) for part, column in columns.items()}
     start = Start(config, base, settings, widths)
     stated = policy.pop("tokenizer", None)
@@ -130,10 +119,6 @@ def make_plan(config: Config, source: Path) -> Plan:
         raise InputError(f"{config.data.root} leaves no sample to train on")
     if not len(held_out):
         log.warning("nothing is held out, so the error is measured on the training data")
-    groups: dict[str, list[int]] = {}
-    for index, (_, group) in enumerate(seasons.channels(ACTION)):
-        for name in dict.fromkeys(["all", group or "all"]):
-            groups.setdefault(name, []).append(index)
     evaluation, names = (held_out, provenance.held_out) if len(held_out) else (training, [])
     return Plan(
         config,
@@ -146,9 +131,19 @@ def make_plan(config: Config, source: Path) -> Plan:
         training,
         evaluation,
         names,
-        groups,
+        _groups(seasons),
         labels,
     )
+
+
+def _policy(config: Config, source: Path, seasons: Seasons, base: Path | None) -> dict[str, Any]:
+    policy = _defaults(seasons, base) | config.policy
+    if config.network:
+        # No tensor shows it, so without this the export would read the tower as having 16.
+        heads = config.network.vision.heads
+        if policy.setdefault("vision_heads", heads) != heads:
+            raise InputError(f"{source}: `policy.vision_heads` is not [network]'s {heads}")
+    return policy
 
 
 def _defaults(seasons: Seasons, base: Path | None) -> dict[str, Any]:
@@ -179,6 +174,28 @@ def _check_against_data(settings: Settings, seasons: Seasons) -> None:
         raise InputError(
             f"`policy.prompt` lists several tasks, but not the data's {sorted(unknown)}"
         )
+
+
+def _groups(seasons: Seasons) -> dict[str, list[int]]:
+    groups: dict[str, list[int]] = {}
+    for index, (_, group) in enumerate(seasons.channels(ACTION)):
+        for name in dict.fromkeys(["all", group or "all"]):
+            groups.setdefault(name, []).append(index)
+    return groups
+
+
+def _statistics(
+    config: Config, settings: Settings, seasons: Seasons
+) -> tuple[str, _Provenance, tuple[Scaling, Scaling]]:
+    """The text of the given norm_stats.json or of a new one, and what it says."""
+    recipe = _recipe(settings)
+    with tempfile.TemporaryDirectory() as scratch:
+        path = config.data.statistics or Path(scratch, "norm_stats.json")
+        if not config.data.statistics:
+            split = config.data.model_dump(include={"hold_out", "floors"})
+            path.write_text(seasons.statistics(recipe.model_dump() | split))
+        provenance = _read_provenance(path, recipe, config, seasons)
+        return path.read_text("utf-8-sig"), provenance, read_norm_stats(path, settings)
 
 
 def _recipe(settings: Settings) -> _Recipe:
