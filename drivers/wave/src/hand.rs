@@ -184,13 +184,11 @@ impl Robot for Hand {
     }
 
     fn engage(&mut self, groups: Groups) {
-        let Some(Sending { outbox, requests, keeper, is_engaged, .. }) = &mut self.sending else {
-            return;
-        };
-        *is_engaged = groups.contains(self.side.group());
-        outbox.engage(if *is_engaged { groups } else { Groups::NONE });
-        requests.start.store(*is_engaged, Ordering::Release);
-        keeper.wake();
+        let Some(sending) = &mut self.sending else { return };
+        sending.is_engaged = groups.contains(self.side.group()) && !sending.was_silent;
+        sending.outbox.engage(if sending.is_engaged { groups } else { Groups::NONE });
+        sending.requests.start.store(sending.is_engaged, Ordering::Release);
+        sending.keeper.wake();
     }
 
     fn write(&mut self, _: Time, command: &[f64]) {
