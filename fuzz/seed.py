@@ -40,6 +40,11 @@ seeds = {
     b"s": [bytes.fromhex("550B0032FF9C01F407D0FC180000000000B8AA") * 3],
     b"c": [b"".join(struct.pack("<BQI2B", stream, 1, 2, 8, 1) for stream in range(7))],
     b"d": [description.translate(str.maketrans("", "", "<> ")).encode()],
+    b"i": [
+        b"delay 20\njitter 5\nloss 5%\nreorder 2\ncorrupt 1\nclock -60\nmode\nestop\nstatus",
+        b"cut north\nrestart left_hand\nfault right_hand\nfreeze neck\nmend\nsheet 3",
+        b"press left_index 5\nknead left_ring\npad on\npose neck_joint_1=0.3\nsweep\nsheet again",
+    ],
 }
 corpus = Path(__file__).parent / "corpus" / "parsers"
 corpus.mkdir(parents=True, exist_ok=True)

@@ -8,34 +8,50 @@
 
 extern crate self as origami_north;
 
-#[path = "../../drivers/north/src/cameras.rs"]
-mod cameras;
+#[path = "../../drivers/north/src"]
+mod north {
+    pub mod cameras;
+    pub mod jpeg;
+    pub mod schema;
+    pub mod settings;
+    pub mod tracker;
+    pub mod wire;
+}
+#[path = "../../drivers/emulator/src"]
+mod emulator {
+    pub mod askew;
+    pub mod firmware;
+    pub mod flaws;
+    pub mod imperfect;
+    pub mod injection;
+    pub mod layout;
+    pub mod network;
+    pub mod remote;
+    pub mod stand_in;
+    pub mod world;
+}
+#[path = "../../runtime/setup/src/calibration.rs"]
+mod calibration;
 #[path = "../../runtime/eval/src/capture.rs"]
 mod capture;
-#[path = "../../drivers/north/src/jpeg.rs"]
-mod jpeg;
 #[path = "../../runtime/setup/src/robot"]
 mod robot {
     pub mod file;
     mod roster;
     mod schema;
 }
-#[path = "../../drivers/north/src/schema.rs"]
-mod schema;
-#[path = "../../drivers/north/src/settings.rs"]
-mod settings;
-#[path = "../../drivers/north/src/tracker.rs"]
-mod tracker;
-#[path = "../../drivers/north/src/wire.rs"]
-mod wire;
 
 use std::io::Read;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use origami_force_torque::{Framer, Maker, robotous};
-use origami_robot::Groups;
+use origami_robot::{Groups, Robot, State, Time};
 use origami_wave::wire::{Frame, Heartbeat, JointPacket, Touch, TouchReply, read_message};
-use settings::{Settings, describe};
+
+// Those files look for each other at their own crate's root.
+use self::calibration::{CalibrationFile, Identity};
+use self::emulator::{flaws::Flaws, imperfect::Imperfect, layout::*, remote::Status, *};
+use self::north::{settings::*, *};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((&parser, bytes)) = input.split_first() else { return };
@@ -46,6 +62,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         b's' => serial(bytes),
         b'c' => drop(capture::review(capture::MAGIC.chain(bytes))),
         b'd' => drop(str::from_utf8(bytes).map(robot::file::RobotFile::parse)),
+        b'i' => drop(str::from_utf8(bytes).map(injections)),
         _ => {}
     }
 });
@@ -81,5 +98,21 @@ fn serial(bytes: &[u8]) {
             (samples, framer.skipped())
         });
         assert_eq!(whole, pieces);
+    }
+}
+
+/// Whatever the lines say, the emulator goes on and its sensors show numbers.
+fn injections(lines: &str) {
+    let (mut world, mut network) =
+        (world::World::new(0, Flaws::default()), network::Network::new(0));
+    let mut state = State::zeroed(world.simulator.description());
+    for line in lines.lines().take(16) {
+        if injection::inject(&mut world, Layout::NorthHands, line).is_ok() {
+            network.send(&world, network::Route::Action, vec![0; 20]);
+        }
+        // The world's own step follows the clock, and an input must do the same every time.
+        let later = Time::ZERO + world.simulator.now() + Duration::from_millis(2);
+        world.simulator.read(later, &mut state);
+        assert!(state.joints.iter().chain(&state.tactile).all(|value| value.is_finite()));
     }
 }
