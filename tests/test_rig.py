@@ -111,12 +111,21 @@ def test_a_failed_scenario_is_reported_and_nothing_moves_after_it(tmp_path):
         touch = origami_json("rig", "run", "--robot", robot, "--scenario", "touch", "-o", tmp_path)
         inject(robot, "freeze right_index")
         result = origami("rig", "run", "--robot", robot, "-o", tmp_path)
-        assert inject(robot, "status")["commands"] == 0
+        status = inject(robot, "status")
+    assert (status["commands"], status["sheet"]) == (0, 0)
     assert [row["cells"][3] for row in touch["scenarios"][0]["rows"]] == ["5.0"] * 5
     assert_refused(result, "`links` failed", status=1)
     suite = ElementTree.parse(tmp_path / "junit.xml").find("testsuite")
     assert (suite.get("failures"), suite.get("skipped")) == ("1", "7")
     assert "right_index" in suite.find("testcase/failure").get("message")
+    measurements = (tmp_path / "report.html").read_text().split("longest gap")[1]
+    assert measurements.index("right_index") < measurements.index("right_thumb")
+
+
+def test_a_healthy_robot_is_not_shown_as_stale_while_the_watch_starts(tmp_path):
+    with emulator(tmp_path, "north") as robot:
+        result = origami("rig", "watch", "--robot", robot, "--seconds", 0.1)
+    assert "left_arm" in result.stdout and "stale" not in result.stdout
 
 
 def test_hardware_is_not_even_contacted_until_its_motions_are_approved(tmp_path):

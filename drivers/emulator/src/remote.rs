@@ -20,6 +20,8 @@ const MAX_LINE: u64 = 4096;
 pub struct Status {
     /// How the bench's task ended, if it has.
     pub outcome: Option<Outcome>,
+    /// The seed of the sheet, if there is one.
+    pub sheet: Option<u64>,
     /// Creases pressed.
     pub creases: usize,
     /// Commands that were followed, counted once for each group.

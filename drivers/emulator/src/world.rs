@@ -188,7 +188,7 @@ impl World {
 
     pub fn status(&self) -> Status {
         let creases = self.progress.creases_done();
-        Status { outcome: self.simulator.outcome(), creases, ..self.status }
+        Status { outcome: self.simulator.outcome(), sheet: self.sheet, creases, ..self.status }
     }
 }
 

@@ -74,7 +74,11 @@ impl Run {
             true => Helper::Person(|request| eprintln!("{request}")),
             false => Helper::Nobody,
         };
-        let show = |finding: &Finding| eprintln!("finished: {}", finding.scenario.name());
+        let show = |Finding { scenario, verdict, .. }: &Finding| {
+            if !matches!(verdict, Verdict::Skipped(_)) {
+                eprintln!("finished: {}", scenario.name());
+            }
+        };
         // Reports are written even if a device is absent, or an earlier pass would stand.
         let (findings, failure) = match suite.run(helper, &stop_flag()?, show) {
             Ok(findings) => (findings, None),

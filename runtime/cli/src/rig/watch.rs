@@ -1,8 +1,9 @@
 use std::io::{self, IsTerminal};
+use std::thread;
 use std::time::Duration;
 
 use clap::Args;
-use origami_eval::rig::{Link, listen};
+use origami_eval::rig::{Link, SETTLING, listen};
 use origami_link::{Access, Device};
 use origami_robot::{Robot, State};
 use origami_setup::Assembly;
@@ -27,6 +28,7 @@ impl Watch {
     pub fn execute(self) -> Result<Report, Failure> {
         let mut robot = self.target.load()?.open(&Access::default())?;
         let mut state = State::zeroed(robot.description());
+        thread::sleep(SETTLING);
         let goes_on = countdown(stop_flag()?, self.seconds);
         loop {
             let links = listen(&mut robot, &mut state, REFRESH);

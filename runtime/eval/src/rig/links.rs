@@ -11,7 +11,7 @@ use super::finding::{Table, milliseconds};
 /// A quarter of the fastest stream's period.
 const POLL: Duration = Duration::from_micros(500);
 /// Drivers need two stamps from a part before it counts as heard.
-const SETTLING: Duration = Duration::from_millis(500);
+pub const SETTLING: Duration = Duration::from_millis(500);
 const LENGTH: Duration = Duration::from_secs(2);
 
 /// What was heard of one joint group, fingertip or camera.

@@ -18,7 +18,7 @@ mod tracking;
 
 pub use finding::{Finding, Verdict};
 pub use helper::Helper;
-pub use links::{Link, listen};
+pub use links::{Link, SETTLING, listen};
 pub use report::{html, junit};
 pub use soak::Soak;
 pub use suite::{RigError, Scenario, Suite};

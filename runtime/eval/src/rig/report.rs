@@ -67,7 +67,10 @@ pub fn html(robot: &Description, findings: &[Finding]) -> Page {
         let is_open = *verdict != Verdict::Passed || table.rows.len() <= SHORT_TABLE;
         page.fold("measurements", is_open, |page| {
             let tone = |row: &Row| if row.problem.is_some() { Tone::Bad } else { Tone::Plain };
-            let rows = table.rows.iter().map(|row| (tone(row), cells(row)));
+            // A long table scrolls, so what failed goes first.
+            let mut rows: Vec<_> = table.rows.iter().collect();
+            rows.sort_by_key(|row| row.problem.is_none());
+            let rows = rows.into_iter().map(|row| (tone(row), cells(row)));
             page.table(&[table.columns, &["problem"]].concat(), rows);
         });
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use origami_emulator::Remote;
+use origami_emulator::{Remote, RemoteError};
 use origami_force_torque::Sensor;
 use origami_link::{Access, Device};
 use origami_robot::Groups;
@@ -87,6 +87,8 @@ pub enum RigError {
     #[error(transparent)]
     Device(#[from] DeviceError),
     #[error(transparent)]
+    Emulator(#[from] RemoteError),
+    #[error(transparent)]
     LoadCell(#[from] origami_force_torque::Error),
 }
 
@@ -118,14 +120,30 @@ impl Suite<'_> {
         &self,
         mut helper: Helper,
         stop: &Arc<AtomicBool>,
+        on_finding: impl FnMut(&Finding),
+    ) -> Result<Vec<Finding>, RigError> {
+        let Some(address) = self.file.emulator else {
+            return self.run_with(&mut helper, stop, on_finding);
+        };
+        let mut remote = Remote::connect(address)?;
+        // The sheet would be in the way, and would end the soak with its task.
+        let sheet = remote.inject("status")?.sheet;
+        remote.inject("sheet none")?;
+        let findings =
+            self.run_with(&mut Helper::Emulator(Remote::connect(address)?), stop, on_finding);
+        if let Some(seed) = sheet {
+            // An emulator that has gone meanwhile has failed a scenario, which is the news.
+            let _ = remote.inject(&format!("sheet {seed}"));
+        }
+        findings
+    }
+
+    fn run_with(
+        &self,
+        helper: &mut Helper,
+        stop: &Arc<AtomicBool>,
         mut on_finding: impl FnMut(&Finding),
     ) -> Result<Vec<Finding>, RigError> {
-        if let Some(address) = self.file.emulator {
-            let mut remote = Remote::connect(address).map_err(DeviceError::from)?;
-            // The bench would be in the way, and would end the soak with its task.
-            remote.inject("sheet none").map_err(DeviceError::from)?;
-            helper = Helper::Emulator(remote);
-        }
         let cell = self.file.load_cell.as_ref().map(|it| Sensor::open(it, &Access::drive()));
         let (cell, mut robot) = (cell.transpose()?, Some(self.file.open(&Access::drive())?));
         let mut findings: Vec<Finding> = Vec::new();
@@ -136,7 +154,7 @@ impl Suite<'_> {
                 (Some(it), _) => Err(Verdict::Skipped(format!("`{}` failed", it.scenario.name()))),
                 _ if stop.load(Ordering::Relaxed) => Err(Verdict::Failed("interrupted".into())),
                 (None, Some(robot)) if scenario != Scenario::Soak => {
-                    self.perform(scenario, robot, &mut helper, cell.as_ref(), stop)
+                    self.perform(scenario, robot, helper, cell.as_ref(), stop)
                 }
                 (None, robot) => {
                     // The service needs the devices' ports.
