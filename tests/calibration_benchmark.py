@@ -3,18 +3,21 @@
 python tests/calibration_benchmark.py sim|emulator [ROBOTS]    the worst error of each kind
 python tests/calibration_benchmark.py video [CASES]            the same on real camera frames
 python tests/calibration_benchmark.py demo EPISODES [FLAW…]    successes before and after
+python tests/calibration_benchmark.py scaling [rig]            CPU time and memory, at 1x and 10x
 """
 
 import json
+import subprocess
 import sys
 import tempfile
 from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from support import calibration as kit
-from support.product import origami
+from support.product import BINARY, origami, origami_json
 from support.rig import DEMO, emulator
 from support.views import compare, moved, real_frames
 
@@ -97,6 +100,63 @@ def successes(kinds, episodes):
     print(f"{', '.join(kinds):42}{wins} of {episodes}", flush=True)
 
 
+def fits(folder, scale):
+    """Each procedure's input at `scale` times its usual size, and the command that fits it."""
+    lower, upper = np.transpose(list(kit.north().values()))
+
+    def record(name, shares):
+        np.save(rows := folder / "rows.npy", lower + (upper - lower) * shares)
+        origami_json("play", rows, "--robot=sim", "--virtual-time", "--record", folder / name)
+        return ["--from", folder / name]
+
+    shares = np.resize([0.2, 0.35, 0.5, 0.65, 0.8], count := 5 * scale)
+    poses = kit.write_poses(folder / "poses.csv", shares)
+    poses.write_text(f"{poses.read_text()}time,{','.join(map(str, range(3, 4 * count, 4)))}")
+    held = record("joints.mcap", np.repeat(shares, 4 * 30)[:, None])
+    yield "calibrate joints", f"{count} poses", [*held, "--poses", poses]
+
+    lengths = ["--rest", 10 * scale, "--press", 6 * scale]
+    kit.passed(
+        folder, "tactile", "--robot=sim", *lengths, "--save", table := folder / "tactile.csv"
+    )
+    yield "calibrate tactile", f"presses of {6 * scale} s", ["--from", table]
+
+    seconds = np.arange(30 * 30 * scale)[:, None] / 30
+    swung = record("latency.mcap", 0.5 + 0.03 * np.sin(seconds * np.linspace(2, 5, 65)))
+    yield "calibrate latency", f"{30 * scale} s", swung
+
+    size = [round(side * scale**0.5) for side in (640, 480)]
+    for name, turn in [("reference", 0), ("seen", 3)]:
+        (folder / name).mkdir()
+        for seed, camera in enumerate(kit.CAMERAS):
+            scene = np.random.default_rng(seed).integers(0, 256, (12, 16, 3), np.uint8)
+            picture = Image.fromarray(scene).resize(size).rotate(turn)
+            picture.save(folder / name / f"{camera}.jpg")
+    views = ["--from", folder / "seen", "--reference", folder / "reference", "--correct"]
+    yield "calibrate camera", "{}x{}".format(*size), views
+
+
+def rig_runs(folder, scale):
+    """The scenarios have fixed lengths, so what grows is the rate, and the soak."""
+    with emulator(folder, "north") as robot:
+        robot.write_text(f"control_rate_hz = {60 * scale}\n{robot.read_text()}")
+        soak = ["--bundle=built-in", "--soak", 6 * scale]
+        yield "rig run", f"{60 * scale} Hz, soak of {6 * scale} s", ["--robot", robot, *soak]
+
+
+def scaling(commands):
+    """It needs GNU time."""
+    timer = ["/usr/bin/time", "--quiet", "--output=used", "--format=%U %S %M", BINARY]
+    for scale in (1, 10):
+        with tempfile.TemporaryDirectory() as folder:
+            for name, size, options in commands(Path(folder), scale):
+                command = [*timer, *name.split(), *map(str, options)]
+                result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+                user, system, kilobytes = map(float, Path(folder, "used").read_text().split())
+                used = f"{user + system:.2f} s, {kilobytes / 1e3:.0f} MB"
+                print(f"{name}, {size}: {used}", result.stderr if result.returncode else "")
+
+
 if __name__ == "__main__":
     match sys.argv[1:]:
         case ["sim", *count]:
@@ -107,5 +167,9 @@ if __name__ == "__main__":
             video(int(*count or [60]))
         case ["demo", count, *kinds]:
             successes(kinds or ["joints", "fingertips", "cameras", "delays_ms"], int(count))
+        case ["scaling"]:
+            scaling(fits)
+        case ["scaling", "rig"]:
+            scaling(rig_runs)
         case _:
             sys.exit(__doc__)

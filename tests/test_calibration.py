@@ -260,6 +260,14 @@ def test_each_procedure_works_from_a_recording(tmp_path):
     assert_refused(calibrate(tmp_path, "tactile", *source), "--no-calibration")
 
 
+def test_a_recording_that_is_not_read_to_its_end_says_so(tmp_path):
+    np.save(rows := tmp_path / "rows.npy", np.zeros((38 * 30, 65)))
+    play = ["play", rows, "--robot=sim", "--virtual-time", "--rate=1000"]
+    origami_json(*play, "--record", run := tmp_path / "run.mcap")
+    assert "only the first 36 s" in calibrate(tmp_path, "tactile", "--from", run).stderr
+    run.unlink()
+
+
 def test_poses_are_read_as_a_spreadsheet_saves_them(tmp_path):
     text = "\ufeffJig of 3 May\r\n\r\nJoint;a;b;c;d;\r\n;;;\r\nLEFT_INDEX_pip; 0,2;;0,9;1,4;\r\n"
     (poses := tmp_path / "poses.csv").write_bytes(text.encode())

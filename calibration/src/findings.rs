@@ -121,9 +121,15 @@ impl Findings {
             (tone, cells.map(Option::unwrap_or_default).collect())
         };
         page.heading("Measurements", "After ± stands one standard error.");
-        page.table(&[&["part", "note"], &keys[..]].concat(), self.rows.iter().map(cells));
+        // A long table scrolls, so what needs attention goes first.
+        let mut rows: Vec<_> = self.rows.iter().collect();
+        rows.sort_by_key(|row| (row.problem.is_none(), row.remark.is_none()));
+        page.table(&[&["part", "note"], &keys[..]].concat(), rows.into_iter().map(cells));
         self.strips.iter().for_each(|(title, strip)| page.pictures(title, strip.iter().cloned()));
-        page.charts(self.plots.iter().map(Plot::chart));
+        if !self.plots.is_empty() {
+            page.heading("Plots", "What the measurements rest on.");
+            page.charts(self.plots.iter().map(Plot::chart));
+        }
         page
     }
 }

@@ -9,6 +9,8 @@ const HALVINGS: i32 = 8;
 /// Keeps a regression solvable where two inputs say the same.
 const RIDGE: f64 = 1e-12;
 const POWER_ITERATIONS: usize = 12;
+/// This many samples are enough to find the neighbourhood of a delay.
+const COARSE_ROWS: usize = 2000;
 
 /// The parameters with the least sum of squares.
 pub struct Solution {
@@ -69,27 +71,36 @@ pub struct Regression {
 
 pub fn regress(inputs: &DMatrix<f64>, outputs: &DMatrix<f64>) -> Regression {
     let (inputs, outputs) = (centred(inputs), centred(outputs));
-    let (gram, size) = (inputs.tr_mul(&inputs), inputs.ncols());
+    // `tr_mul` would pass over the long columns once for each pair of them.
+    let (transposed, size) = (inputs.transpose(), inputs.ncols());
+    let gram = &transposed * &inputs;
     let ridge = DMatrix::identity(size, size) * (RIDGE * gram.trace() + f64::MIN_POSITIVE);
     let inverse = (gram + ridge).cholesky().map_or(DMatrix::zeros(size, size), |it| it.inverse());
-    let weights = &inverse * inputs.tr_mul(&outputs);
+    let weights = &inverse * (transposed * &outputs);
     let residuals = outputs - &inputs * &weights;
     let freedom = inputs.nrows().saturating_sub(size + 1) as f64;
     let squares = residuals.column_iter().map(|it| it.norm_squared()).fold(0.0, f64::max);
     Regression { weights, residuals, error: (inverse.diagonal().max() * squares / freedom).sqrt() }
 }
 
-/// How long `outputs` trail what `inputs` gives for a delay in milliseconds, and what they are then.
+/// How long `outputs`, which have a row for each of `times`, trail what `inputs` gives for some
+/// times and a delay in milliseconds, and what they are then.
 pub fn delay(
+    times: &[f64],
     outputs: &DMatrix<f64>,
-    inputs: impl Fn(f64) -> DMatrix<f64>,
+    inputs: impl Fn(&[f64], f64) -> DMatrix<f64>,
 ) -> (Solution, Regression) {
-    let residuals = |delay: &[f64]| {
-        DVector::from_column_slice(regress(&inputs(delay[0]), outputs).residuals.as_slice())
-    };
+    let rows: Vec<_> = (0..times.len()).step_by(times.len().div_ceil(COARSE_ROWS)).collect();
+    let few_times: Vec<_> = rows.iter().map(|&row| times[row]).collect();
+    let few_outputs = outputs.select_rows(&rows);
     let coarse = (-10..=20).map(|step| f64::from(step) * 20.0);
-    let solution = least_squares(&[least(coarse, |it| residuals(&[*it]).norm())], residuals);
-    let regression = regress(&inputs(solution.parameters[0]), outputs);
+    let start =
+        least(coarse, |&it| regress(&inputs(&few_times, it), &few_outputs).residuals.norm());
+
+    let response = |delay: &[f64]| regress(&inputs(times, delay[0]), outputs);
+    let solution =
+        least_squares(&[start], |it| DVector::from_column_slice(response(it).residuals.as_slice()));
+    let regression = response(solution.parameters.as_slice());
     (solution, regression)
 }
 
@@ -113,8 +124,9 @@ pub fn principal_axes(data: &DMatrix<f64>, count: usize) -> DMatrix<f64> {
 
 /// Each column without its mean.
 pub fn centred(data: &DMatrix<f64>) -> DMatrix<f64> {
-    let means = data.row_mean();
-    DMatrix::from_fn(data.nrows(), data.ncols(), |row, column| data[(row, column)] - means[column])
+    let mut data = data.clone();
+    data.column_iter_mut().for_each(|mut column| column.add_scalar_mut(-column.mean()));
+    data
 }
 
 /// There must be a value.

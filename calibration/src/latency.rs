@@ -221,13 +221,17 @@ fn sensor_delay(
         return Err(format!("it has too few readings: {} of {MIN_SAMPLES}", times.len()));
     }
     let scales: Vec<_> = positions.iter().map(|it| rms(it.matrix().as_slice())).collect();
-    let (solution, response) = fit::delay(&values, |delay_ms| {
-        let scaled =
-            positions.iter().zip(&scales).map(|(it, by)| it.resampled(times, delay_ms) / *by);
-        let scaled: Vec<_> = scaled.collect();
-        DMatrix::from_fn(times.len(), DEGREE * scaled.len(), |row, column| {
-            scaled[column / DEGREE][row].powi(1 + (column % DEGREE) as i32)
-        })
+    let (solution, response) = fit::delay(times, &values, |times, delay_ms| {
+        let mut powers = Vec::with_capacity(times.len() * DEGREE * positions.len());
+        for (position, scale) in positions.iter().zip(&scales) {
+            let scaled = position.resampled(times, delay_ms) / *scale;
+            let mut power = scaled.clone();
+            for _ in 0..DEGREE {
+                powers.extend_from_slice(power.as_slice());
+                power.component_mul_assign(&scaled);
+            }
+        }
+        DMatrix::from_vec(times.len(), DEGREE * positions.len(), powers)
     });
     let (delay, error, values) = (solution.parameters[0], solution.errors[0], centred(&values));
     let share = response.residuals.norm() / values.norm();

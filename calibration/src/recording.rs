@@ -97,6 +97,7 @@ impl Recording {
                 films[capture.camera].add(&capture).map_err(|it| Error::file(&self.path, it))?;
             }
         }
+        take.cut_at = self.reader.next().map(|moment| moment.tick.time.seconds());
         if let End::Damaged(reason) = &self.reader.extent().end {
             return Err(self.refusal(format!("it is damaged: {reason}")));
         }

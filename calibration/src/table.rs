@@ -26,8 +26,14 @@ pub fn read(
 ) -> Result<(), Error> {
     let refused = |cause: String| Error::file(path, cause);
     let bytes = read_at_most(path, MAX_BYTES)?;
-    let text = str::from_utf8(&bytes).map_err(|_| refused("it is not text in UTF-8".into()))?;
-    let text = text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n").replace('\r', "\n");
+    let mut text =
+        String::from_utf8(bytes).map_err(|_| refused("it is not text in UTF-8".into()))?;
+    // The reader counts lines by `\n` alone. A table without `\r` is spared the copies.
+    if text.contains('\r') {
+        text = text.replace("\r\n", "\n");
+        text = text.replace('\r', "\n");
+    }
+    let text = text.trim_start_matches('\u{FEFF}');
     let separator = |line: &str| {
         let (first, _) = line.split_once(SEPARATORS)?;
         let is_header = first.trim().trim_matches('"').trim().eq_ignore_ascii_case(key);

@@ -209,16 +209,16 @@ impl<'a> Press<'a> {
         Self { readings: Series::new(times, &self.readings.matrix().select_rows(&kept)), ..self }
     }
 
-    /// The load along the fingertip's axes, `delay_ms` before each reading.
-    fn loads(&self, delay_ms: f64) -> DMatrix<f64> {
-        let taps =
-            SMOOTHING_MS.map(|tap| self.cell.resampled(&self.readings.times, delay_ms + tap));
+    /// The load along the fingertip's axes, `delay_ms` before each of `times`.
+    fn loads(&self, times: &[f64], delay_ms: f64) -> DMatrix<f64> {
+        let taps = SMOOTHING_MS.map(|tap| self.cell.resampled(times, delay_ms + tap));
         taps.iter().sum::<DMatrix<f64>>() * &self.axes / SMOOTHING_MS.len() as f64
     }
 
     /// The two sensors are never read at one instant, so their delay is fitted too.
     fn response(&self) -> (Solution, Regression) {
-        fit::delay(&self.readings.matrix().columns(0, 3).into_owned(), |it| self.loads(it))
+        let forces = self.readings.matrix().columns(0, 3).into_owned();
+        fit::delay(&self.readings.times, &forces, |times, delay_ms| self.loads(times, delay_ms))
     }
 
     /// The correction.
@@ -229,7 +229,7 @@ impl<'a> Press<'a> {
         plots: &mut Vec<Plot>,
     ) -> Result<[[f64; 3]; 3], String> {
         let times = &self.readings.times;
-        let spread = centred(&self.loads(0.0));
+        let spread = centred(&self.loads(times, 0.0));
         let covariance = Matrix3::from_column_slice(spread.tr_mul(&spread).as_slice());
         let variety =
             (covariance.symmetric_eigenvalues().min().max(0.0) / times.len() as f64).sqrt();

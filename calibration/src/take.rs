@@ -32,6 +32,8 @@ pub(crate) const CAMERA_VALUES: usize = 6;
 pub struct Take {
     /// The robot that it was taken on, if that is known.
     pub robot: Option<Identity>,
+    /// Where the reading of a long recording ended, s.
+    pub cut_at: Option<f64>,
     channels: BTreeMap<String, Series>,
 }
 
@@ -218,20 +220,24 @@ impl Series {
         DMatrix::from_row_slice(self.len(), self.width(), &self.values)
     }
 
-    /// A row for each of `times`, `delay_ms` earlier. Between samples it is interpolated, and beyond
-    /// them the nearest stands in. There must be one.
+    /// A row for each of the rising `times`, `delay_ms` earlier. Between samples it is interpolated,
+    /// and beyond them the nearest stands in. There must be one.
     pub fn resampled(&self, times: &[f64], delay_ms: f64) -> DMatrix<f64> {
-        let width = self.width();
-        let row = |time: &f64| {
-            let time = time - delay_ms / 1e3;
-            let after = self.times.partition_point(|&it| it <= time);
+        let (width, delay) = (self.width(), delay_ms / 1e3);
+        let mut rows = DMatrix::zeros(times.len(), width);
+        let start = times.first().map_or(0.0, |time| time - delay);
+        let mut after = self.times.partition_point(|&it| it <= start);
+        for (row, time) in times.iter().map(|time| time - delay).enumerate() {
+            after += self.times[after..].iter().take_while(|&&it| it <= time).count();
             let (from, to) = (after.saturating_sub(1), after.min(self.len() - 1));
             let gap = self.times[to] - self.times[from];
             let share = if from == to { 0.0 } else { (time - self.times[from]) / gap };
             let pairs = self.values[from * width..][..width].iter().zip(&self.values[to * width..]);
-            pairs.map(move |(from, to)| from + share * (to - from))
-        };
-        DMatrix::from_row_iterator(times.len(), width, times.iter().flat_map(row))
+            for (column, (from, to)) in pairs.enumerate() {
+                rows[(row, column)] = from + share * (to - from);
+            }
+        }
+        rows
     }
 
     fn width(&self) -> usize {

@@ -161,7 +161,11 @@ impl Session {
         admit: impl FnOnce(Recording) -> Result<Recording, origami_calibration::Error>,
     ) -> Result<Take, Failure> {
         if is_recording(path) {
-            return Ok(admit(self.recording(path)?)?.take()?);
+            let take = admit(self.recording(path)?)?.take()?;
+            if let Some(seconds) = take.cut_at {
+                eprintln!("warning: only the first {seconds:.0} s of {} are read", path.display());
+            }
+            return Ok(take);
         }
         let take = Take::load(path, &self.robot)?;
         let made_on = take.robot.as_ref().filter(|_| self.target.robot.is_some());
