@@ -1,7 +1,7 @@
 //! Tables of joint angles in NumPy's format.
 
-use std::fs;
-use std::io::{self, BufWriter};
+use std::fs::File;
+use std::io::{self, BufReader, BufWriter};
 use std::path::Path;
 
 use npyz::{NpyFile, Order, WriteOptions, WriterBuilder};
@@ -11,8 +11,8 @@ use crate::report::Failure;
 
 /// Reads f32 or f64 `[rows, columns]`, row after row.
 pub fn read(path: &Path, columns: usize) -> io::Result<Vec<f64>> {
-    let bytes = fs::read(path)?;
-    let file = NpyFile::new(&bytes[..]).map_err(|e| invalid(format!("not a .npy file: {e}")))?;
+    let input = BufReader::new(File::open(path)?);
+    let file = NpyFile::new(input).map_err(|e| invalid(format!("not a .npy file: {e}")))?;
     let rows = match *file.shape() {
         [rows, width] if width == columns as u64 => rows as usize,
         ref shape => {
@@ -27,8 +27,12 @@ pub fn read(path: &Path, columns: usize) -> io::Result<Vec<f64>> {
             Err(_) => return Err(invalid(format!("it holds {dtype}, not float32 or float64"))),
         },
     };
-    let values =
-        values.map_err(|_| invalid(format!("it is cut off before its {rows} rows end")))?;
+    let mut values = values.map_err(|error| match error.kind() {
+        io::ErrorKind::UnexpectedEof => invalid(format!("it is cut off before its {rows} rows end")),
+        _ => error,
+    })?;
+    // Hardware would lock the spare room into memory too.
+    values.shrink_to_fit();
     Ok(match order {
         Order::C => values,
         Order::Fortran => (0..values.len())

@@ -63,7 +63,7 @@ fn time_ticks(targets: Targets, config: Config) -> [Vec<Duration>; 2] {
         }
         if tick.events.iter().any(|event| matches!(event, Event::Requested { .. })) {
             let chunk = plan(&robot, targets, now, config.chunk_steps, &mut random);
-            on_its_way = Some((now + LATENCY, Ok(Plan::Chunk(chunk))));
+            on_its_way = Some((now + LATENCY, Ok(Plan::Chunk(chunk.into()))));
         }
     }
     times

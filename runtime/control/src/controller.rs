@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use origami_robot::{Continuity, Description, Groups, Plan, State, Time};
+use origami_robot::{Continuity, Description, Groups, Plan, SharedChunk, State, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::monitor::Monitor;
@@ -13,7 +13,7 @@ const TRIAL_CHUNKS: usize = 4;
 const ROUNDING: Duration = Duration::from_micros(1);
 
 /// A source's plan, or why there is none.
-pub type Answer = Result<Plan, Fault>;
+pub type Answer = Result<Plan<SharedChunk>, Fault>;
 
 /// What a tick is told.
 #[derive(Debug)]
@@ -169,6 +169,11 @@ impl Controller {
     /// For each joint, how long it has been held at a position limit while its target lay beyond.
     pub fn time_at_limit(&self) -> impl Iterator<Item = Duration> {
         self.player.time_at_limit()
+    }
+
+    /// The last chunk that came, so that it can be stored apart from the rest and put back.
+    pub fn chunk_mut(&mut self) -> &mut SharedChunk {
+        &mut self.player.trajectory.chunk
     }
 
     fn take_in(&mut self, now: Time, Inputs { state, answer, order, stop }: Inputs<'_>) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use origami_robot::{Chunk, Description, Time};
+use origami_robot::{Description, SharedChunk, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::axis::{ARRIVED, Axis};
@@ -23,7 +23,7 @@ const WAKING_SECONDS: f64 = 0.25;
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Player {
     pub scheduler: Scheduler,
-    trajectory: Trajectory,
+    pub trajectory: Trajectory,
     axes: Vec<Axis>,
     phase: Phase,
     /// How many ticks hardware gets to enable its motors, and how many of them are left.
@@ -164,7 +164,7 @@ impl Player {
     }
 
     /// Takes in the answer to the open request, and leaves the chunk that it replaces in its place.
-    pub fn receive(&mut self, now: Time, chunk: &mut Chunk) -> Result<Event, Fault> {
+    pub fn receive(&mut self, now: Time, chunk: &mut SharedChunk) -> Result<Event, Fault> {
         self.trajectory.check(chunk).inspect_err(|_| self.scheduler.close())?;
         let latency = self.scheduler.latency(now);
         if !(self.scheduler.is_expecting() && self.wants_chunks()) {

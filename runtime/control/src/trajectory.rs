@@ -3,7 +3,7 @@
 use std::mem;
 use std::num::NonZero;
 
-use origami_robot::{Chunk, Limits};
+use origami_robot::{Chunk, Limits, SharedChunk};
 use serde::{Deserialize, Serialize};
 
 use crate::keyframes::{PROMINENCE, SPACING, add_turning_points};
@@ -29,7 +29,7 @@ pub struct Trajectory {
     limits: Vec<Limits>,
     #[serde(skip, default = "any_length")]
     fitter: Fitter,
-    chunk: Chunk,
+    pub chunk: SharedChunk,
     /// Whether the curves are still those of the chunk before.
     is_stale: bool,
     window: Window,
@@ -44,7 +44,7 @@ impl Trajectory {
         Self {
             config,
             fitter: Fitter::new(samples, SMOOTHING),
-            chunk: Chunk::zeroed(0, limits.len()),
+            chunk: Chunk::zeroed(0, limits.len()).into(),
             is_stale: true,
             window: Window { first: 0, samples, played: 0.0 },
             curves: vec![
@@ -77,7 +77,7 @@ impl Trajectory {
     }
 
     /// Takes a checked chunk and leaves the old one in its place.
-    pub fn swap(&mut self, chunk: &mut Chunk) {
+    pub fn swap(&mut self, chunk: &mut SharedChunk) {
         mem::swap(&mut self.chunk, chunk);
         self.is_stale = true;
     }

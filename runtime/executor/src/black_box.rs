@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
-use std::{fs, process};
+use std::{fs, mem, process};
 
 use origami_control::Controller;
 use origami_record::{Header, Level, Moment, PendingFile, Writer};
+use origami_robot::Chunk;
 
 use crate::recorder::{Job, write};
 use crate::replay::repeat;
@@ -67,10 +68,9 @@ impl BlackBox {
     fn save(&mut self) -> PathBuf {
         self.is_due = false;
         let path = self.folder.join(unique_name());
-        let controller = serde_json::to_value(&self.twin).expect("its keys are all names");
-        let header = Header { controller: Some(controller), ..self.header.clone() };
+        let header = self.header_from_here();
         // No tick is saved twice, so faults in quick succession take no more disk than a recording.
-        let moments = std::mem::take(&mut self.moments);
+        let moments = mem::take(&mut self.moments);
         for moment in &moments {
             repeat(&mut self.twin, moment);
         }
@@ -84,6 +84,15 @@ impl BlackBox {
         });
         self.jobs.push((job, ticks));
         path
+    }
+
+    /// The header of a file that starts at the oldest moment that is kept.
+    fn header_from_here(&mut self) -> Header {
+        let empty = Chunk::zeroed(0, self.header.robot.joints.len());
+        let chunk = mem::replace(self.twin.chunk_mut(), empty.into());
+        let controller = serde_json::to_value(&self.twin).expect("its keys are all names");
+        *self.twin.chunk_mut() = chunk.clone();
+        Header { controller: Some(controller), chunk: Some(chunk), ..self.header.clone() }
     }
 }
 

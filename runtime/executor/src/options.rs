@@ -116,6 +116,7 @@ impl Options {
             source: self.source.clone(),
             calibration: json!(calibration),
             controller: None,
+            chunk: None,
         })
     }
 }

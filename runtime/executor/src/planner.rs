@@ -6,7 +6,7 @@ use std::time::Duration;
 use origami_control::{Answer, Fault, Part};
 use origami_record::{Capture, Picture, Planned};
 use origami_robot::{
-    Cameras, Continuity, Frame, Image, Request, Robot, Source, SourceError, State, Time,
+    Cameras, Continuity, Frame, Image, Plan, Request, Robot, Source, SourceError, State, Time,
 };
 use rtrb::{Consumer, Producer, RingBuffer};
 
@@ -143,7 +143,7 @@ impl Planner {
             viewer.asked = requested;
             let request = Request { state, cameras: viewer, delay_steps, continuity };
             let plan = guarded(panic, || aligner.plan(source, request))
-                .and_then(|it| it.map_err(in_words));
+                .and_then(|it| it.map(Plan::shared).map_err(in_words));
             let (answer, failure) = match (viewer.stale.take(), plan) {
                 (Some(stale), _) => (Err(stale), None),
                 (None, Ok(plan)) => (Ok(plan), None),

@@ -100,7 +100,11 @@ pub(crate) fn repeat<'a>(controller: &'a mut Controller, moment: &Moment) -> Tic
 
 fn controller(header: &Header) -> Result<Controller, ReplayError> {
     let fresh = Controller::new(&header.robot, header.config, &header.supervision)?;
-    Ok(header.controller.clone().map_or(Ok(fresh), serde_json::from_value)?)
+    let mut controller = header.controller.clone().map_or(Ok(fresh), serde_json::from_value)?;
+    if let Some(chunk) = &header.chunk {
+        *controller.chunk_mut() = chunk.clone();
+    }
+    Ok(controller)
 }
 
 fn mismatch(

@@ -1,5 +1,5 @@
 use origami_control::{Config, Supervision};
-use origami_robot::Description;
+use origami_robot::{Description, SharedChunk};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -24,6 +24,9 @@ pub struct Header {
     pub calibration: Value,
     /// The controller just before the first tick, if that is not the run's first.
     pub controller: Option<Value>,
+    /// The chunk of that controller, unless it is stored within it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chunk: Option<SharedChunk>,
 }
 
 impl Header {

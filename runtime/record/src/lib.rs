@@ -6,6 +6,7 @@
 mod header;
 mod histogram;
 pub mod html;
+mod messages;
 mod moment;
 mod pending;
 mod picture;

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use origami_control::{Answer, Ending, Fault, Mode, Order};
 use origami_robot::stored::nanos;
-use origami_robot::{Chunk, Description, Insight, Plan, State, Time};
+use origami_robot::{Description, Insight, Plan, SharedChunk, State, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::Picture;
@@ -96,7 +96,7 @@ pub struct Planned {
     pub requested: Time,
     /// The chunk. With neither this nor a fault, the source has finished.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub chunk: Option<Chunk>,
+    pub chunk: Option<SharedChunk>,
     /// Why there is no chunk.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fault: Option<Fault>,
@@ -107,7 +107,7 @@ pub struct Planned {
 }
 
 impl Planned {
-    /// A copy of `answer`, with no insight or frames.
+    /// `answer`, with no insight or frames.
     pub fn new(requested: Time, answer: &Answer) -> Self {
         let chunk = match answer {
             Ok(Plan::Chunk(chunk)) => Some(chunk.clone()),

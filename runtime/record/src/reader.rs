@@ -1,4 +1,3 @@
-use std::collections::HashMap;
 use std::error::Error;
 use std::fmt;
 use std::fs::File;
@@ -6,20 +5,11 @@ use std::io::{self, BufReader, Read};
 use std::mem;
 use std::path::Path;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use mcap::McapError;
-use mcap::records::Record;
-use mcap::sans_io::linear_reader::{LinearReadEvent, LinearReader, LinearReaderOptions};
-use origami_robot::Time;
+use origami_robot::{SharedChunk, Time};
 use serde::Deserialize;
 
-use crate::topics::{self, CompressedImage};
-use crate::{Header, Moment, Picture, Planned, Tick};
-
-/// The most that is asked of the input at once, so that a damaged length claims no memory.
-const READ_SIZE: usize = 1 << 20;
-/// The longest MCAP record. Hours of played actions are one chunk, and so one record.
-const MAX_RECORD: usize = 1 << 30;
+use crate::messages::{Message, Messages};
+use crate::{Header, Moment, Planned, Tick};
 
 /// Streams a recording's moments. It stops, without an error, where the file was cut or damaged.
 pub struct Reader {
@@ -76,30 +66,13 @@ impl Reader {
 
     /// Reads the header from `input`.
     pub fn new(mut input: impl Read + 'static) -> Result<Self, ReadError> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            format: u32,
-        }
-
         let mut magic = Vec::new();
         input.by_ref().take(mcap::MAGIC.len() as u64).read_to_end(&mut magic)?;
         if magic != mcap::MAGIC {
             return Err(ReadError::Foreign);
         }
         let mut messages = Messages::new(Box::new(input));
-        let damaged = |error: serde_json::Error| ReadError::Header(error.to_string());
-        let header = match messages.next() {
-            _ if !messages.is_ours => return Err(ReadError::Foreign),
-            Ok((topic, json)) if topic == topics::RUN.name => {
-                match serde_json::from_slice::<Versioned>(&json).map_err(damaged)?.format {
-                    Header::FORMAT => Some(serde_json::from_slice(&json).map_err(damaged)?),
-                    other => return Err(ReadError::Format(other)),
-                }
-            }
-            Err(End::Cut) => None,
-            Err(End::Damaged(reason)) => return Err(ReadError::Header(reason)),
-            Ok(_) | Err(End::Complete) => return Err(ReadError::Foreign),
-        };
+        let header = read_header(&mut messages)?;
         Ok(Self { messages, header, extent: Extent::default(), next_index: None })
     }
 
@@ -113,28 +86,34 @@ impl Reader {
         &self.extent
     }
 
+    /// From here on, long chunks come without their targets.
+    pub(crate) fn skip_long_targets(&mut self) {
+        self.messages.skips_targets = true;
+    }
+
     fn read_moment(&mut self) -> Result<Moment, End> {
         let robot = &self.header.as_ref().ok_or(End::Cut)?.robot;
-        let (mut plan, mut notes, mut pictures) = (None::<Planned>, Vec::new(), Vec::new());
-        loop {
-            let (topic, json) = self.messages.next()?;
-            if topic == topics::TICK.name {
-                let tick: Tick = serde_json::from_slice(&json)?;
-                let mut frames = plan.iter().flat_map(|plan| &plan.frames);
-                if !tick.fits(robot) || frames.any(|frame| frame.camera >= robot.cameras.len()) {
-                    return Err(End::Damaged("a tick does not fit the robot".into()));
+        let (mut plan, mut notes) = (None::<Planned>, Vec::new());
+        let (mut pictures, mut targets) = (Vec::new(), Vec::new());
+        let tick = loop {
+            match self.messages.next()? {
+                Message::Tick(tick) => break *tick,
+                Message::Plan(planned) => {
+                    let Planned { frames, chunk, .. } = plan.insert(*planned);
+                    frames.iter_mut().zip(pictures.drain(..)).for_each(|(to, it)| to.picture = it);
+                    restore(chunk, mem::take(&mut targets));
                 }
-                return Ok(Moment { tick, plan, notes });
-            } else if topic == topics::PLAN.name {
-                let frames = plan.insert(serde_json::from_slice(&json)?).frames.iter_mut();
-                frames.zip(mem::take(&mut pictures)).for_each(|(frame, it)| frame.picture = it);
-            } else if topic == topics::EVENT.name {
-                notes.push(serde_json::from_slice(&json)?);
-            } else if topic.starts_with(topics::CAMERA.name) {
-                let image: CompressedImage = serde_json::from_slice(&json)?;
-                pictures.push(Picture::Png(BASE64_STANDARD.decode(image.data)?));
+                Message::Targets(piece) => targets.extend(piece),
+                Message::Camera(picture) => pictures.push(picture),
+                Message::Event(note) => notes.push(note),
+                Message::Run(_) | Message::Other => {}
             }
+        };
+        let mut frames = plan.iter().flat_map(|plan| &plan.frames);
+        if !tick.fits(robot) || frames.any(|frame| frame.camera >= robot.cameras.len()) {
+            return Err(End::Damaged("a tick does not fit the robot".into()));
         }
+        Ok(Moment { tick, plan, notes })
     }
 }
 
@@ -176,50 +155,36 @@ impl<E: Error> From<E> for End {
     }
 }
 
-/// The messages of an MCAP file whose magic has been read. Each chunk's checksum is tested first.
-struct Messages {
-    input: Box<dyn Read>,
-    parser: LinearReader,
-    topics: HashMap<u16, String>,
-    is_ours: bool,
-}
-
-impl Messages {
-    fn new(input: Box<dyn Read>) -> Self {
-        let options = LinearReaderOptions::default()
-            .with_skip_start_magic(true)
-            .with_prevalidate_chunk_crcs(true)
-            .with_record_length_limit(MAX_RECORD);
-        let parser = LinearReader::new_with_options(options);
-        Self { input, parser, topics: HashMap::new(), is_ours: false }
+/// Reads the first message, which is `None` if the file was cut before it.
+fn read_header(messages: &mut Messages) -> Result<Option<Header>, ReadError> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u32,
     }
 
-    /// The next message's topic and body.
-    fn next(&mut self) -> Result<(String, Vec<u8>), End> {
-        loop {
-            let record = match self.parser.next_event().ok_or(End::Complete)? {
-                Ok(LinearReadEvent::Record { opcode, data }) => mcap::parse_record(opcode, data)?,
-                Ok(LinearReadEvent::ReadRequest(wanted)) => {
-                    match self.input.read(self.parser.insert(wanted.min(READ_SIZE)))? {
-                        0 => return Err(End::Cut),
-                        length => self.parser.notify_read(length),
-                    }
-                    continue;
-                }
-                Err(McapError::UnexpectedEof) => return Err(End::Cut),
-                Err(error) => return Err(error.into()),
-            };
-            match record {
-                Record::Header(header) => {
-                    self.is_ours = header.library.starts_with(topics::LIBRARY)
-                }
-                Record::Channel(channel) => drop(self.topics.insert(channel.id, channel.topic)),
-                Record::Message { header, data } => {
-                    let topic = self.topics.get(&header.channel_id).cloned().unwrap_or_default();
-                    return Ok((topic, data.into_owned()));
-                }
-                _ => {}
-            }
+    let mut targets = Vec::new();
+    let json = loop {
+        match messages.next() {
+            _ if !messages.is_ours => return Err(ReadError::Foreign),
+            Ok(Message::Targets(piece)) => targets.extend(piece),
+            Ok(Message::Run(json)) => break json,
+            Err(End::Cut) => return Ok(None),
+            Err(End::Damaged(reason)) => return Err(ReadError::Header(reason)),
+            Ok(_) | Err(End::Complete) => return Err(ReadError::Foreign),
         }
+    };
+    let damaged = |error: serde_json::Error| ReadError::Header(error.to_string());
+    let mut header: Header = match serde_json::from_slice(&json).map_err(damaged)? {
+        Versioned { format: Header::FORMAT } => serde_json::from_slice(&json).map_err(damaged)?,
+        Versioned { format } => return Err(ReadError::Format(format)),
+    };
+    restore(&mut header.chunk, targets);
+    Ok(Some(header))
+}
+
+/// Gives a chunk the targets that came in pieces, if any did.
+fn restore(chunk: &mut Option<SharedChunk>, targets: Vec<f64>) {
+    if let Some(chunk) = chunk.as_mut().filter(|_| !targets.is_empty()) {
+        *chunk = chunk.with_targets(targets).into();
     }
 }

@@ -22,6 +22,7 @@ pub fn report(title: &str, reader: &mut Reader) -> Page {
         return page;
     };
     let mut survey = Survey::new(&header.robot);
+    reader.skip_long_targets();
     reader.by_ref().for_each(|moment| survey.add(moment));
 
     let extent = reader.extent();

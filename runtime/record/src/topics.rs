@@ -17,6 +17,12 @@ pub const TICK: Topic =
     Topic { name: "/tick", schema_name: "origami.Tick", schema: include_str!("schemas/tick.json") };
 pub const PLAN: Topic =
     Topic { name: "/plan", schema_name: "origami.Plan", schema: include_str!("schemas/plan.json") };
+/// The pieces of a long chunk come just before the [`PLAN`] or [`RUN`] that lacks its targets.
+pub const TARGETS: Topic = Topic {
+    name: "/targets",
+    schema_name: "origami.Targets",
+    schema: include_str!("schemas/targets.json"),
+};
 pub const EVENT: Topic = Topic {
     name: "/event",
     schema_name: "origami.Event",
@@ -28,6 +34,13 @@ pub const CAMERA: Topic = Topic {
     schema_name: "foxglove.CompressedImage",
     schema: include_str!("schemas/image.json"),
 };
+
+/// A message of [`TARGETS`].
+#[derive(Serialize, Deserialize)]
+pub struct Piece {
+    #[serde(deserialize_with = "origami_robot::stored::floats")]
+    pub targets: Vec<f64>,
+}
 
 /// A message of [`CAMERA`].
 #[derive(Serialize, Deserialize)]

@@ -6,14 +6,16 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use mcap::records::MessageHeader;
 use mcap::write::NoSeek;
 use mcap::{McapError, WriteOptions};
-use origami_robot::Time;
+use origami_robot::{SharedChunk, Time};
 use serde::Serialize;
 
-use crate::topics::{self, CompressedImage, Stamp, Topic};
-use crate::{Capture, Header, Moment};
+use crate::topics::{self, CompressedImage, Piece, Stamp, Topic};
+use crate::{Capture, Header, Moment, Planned};
 
 /// How much of a run goes into one MCAP chunk, and so the most that a crash loses.
 const CHUNK_LENGTH: Duration = Duration::from_millis(500);
+/// The most targets in one message. Writing or reading it takes five times their memory.
+const MAX_TARGETS: usize = 1 << 15;
 const NANOS_IN_A_SECOND: u64 = 1_000_000_000;
 
 /// Writes a recording. What it has written can be read even if it never finishes.
@@ -22,6 +24,7 @@ pub struct Writer<W: Write> {
     started_ns: u64,
     tick: u16,
     plan: u16,
+    targets: u16,
     event: u16,
     cameras: Vec<(u16, String)>,
     chunk_start: Option<Time>,
@@ -45,7 +48,7 @@ impl<W: Write> Writer<W> {
         };
         let run = channel(&topics::RUN, "")?;
         let (tick, plan) = (channel(&topics::TICK, "")?, channel(&topics::PLAN, "")?);
-        let event = channel(&topics::EVENT, "")?;
+        let (targets, event) = (channel(&topics::TARGETS, "")?, channel(&topics::EVENT, "")?);
         let cameras = header.robot.cameras.iter();
         let cameras = cameras.map(|name| Ok((channel(&topics::CAMERA, name)?, name.clone())));
         let mut writer = Self {
@@ -54,13 +57,15 @@ impl<W: Write> Writer<W> {
             started_ns: header.started_ns,
             tick,
             plan,
+            targets,
             event,
             chunk_start: None,
             ticks: 0,
             saved_ticks: 0,
             json: Vec::new(),
         };
-        writer.message(run, Time::ZERO, header)?;
+        let chunk = writer.shorten(Time::ZERO, &header.chunk)?;
+        writer.message(run, Time::ZERO, &Header { chunk, ..header.clone() })?;
         writer.flush()?;
         Ok(writer)
     }
@@ -68,8 +73,7 @@ impl<W: Write> Writer<W> {
     /// Adds a moment. Its tick comes last, so a reader that has the tick has all of it.
     pub fn write(&mut self, Moment { tick, plan, notes }: &Moment) -> io::Result<()> {
         if let Some(plan) = plan {
-            plan.frames.iter().try_for_each(|frame| self.frame(tick.time, frame))?;
-            self.message(self.plan, tick.time, plan)?;
+            self.plan(tick.time, plan)?;
         }
         notes.iter().try_for_each(|note| self.message(self.event, tick.time, note))?;
         self.message(self.tick, tick.time, tick)?;
@@ -96,6 +100,29 @@ impl<W: Write> Writer<W> {
         self.mcap.flush().map_err(plain)?;
         (self.chunk_start, self.saved_ticks) = (None, self.ticks);
         Ok(())
+    }
+
+    fn plan(&mut self, time: Time, plan: &Planned) -> io::Result<()> {
+        plan.frames.iter().try_for_each(|frame| self.frame(time, frame))?;
+        let frames = plan.frames.iter().map(|it| Capture { picture: Default::default(), ..*it });
+        let (chunk, insight) = (self.shorten(time, &plan.chunk)?, plan.insight.clone());
+        self.message(self.plan, time, &Planned { chunk, insight, frames: frames.collect(), ..*plan })
+    }
+
+    /// Writes the targets of a long chunk in pieces, and gives what is left to write of it.
+    fn shorten(
+        &mut self,
+        time: Time,
+        chunk: &Option<SharedChunk>,
+    ) -> io::Result<Option<SharedChunk>> {
+        let Some(long) = chunk.as_ref().filter(|it| it.targets.len() > MAX_TARGETS) else {
+            return Ok(chunk.clone());
+        };
+        for targets in long.targets.chunks(MAX_TARGETS) {
+            self.message(self.targets, time, &Piece { targets: targets.into() })?;
+            self.flush()?;
+        }
+        Ok(Some(long.with_targets(Vec::new()).into()))
     }
 
     fn frame(&mut self, time: Time, frame: &Capture) -> io::Result<()> {

@@ -1,4 +1,7 @@
-use serde::{Deserialize, Serialize};
+use std::ops::Deref;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::Time;
 
@@ -31,6 +34,11 @@ impl Chunk {
         }
     }
 
+    /// The same chunk with other targets.
+    pub fn with_targets(&self, targets: Vec<f64>) -> Self {
+        Self { targets, keyframes: self.keyframes.clone(), ..*self }
+    }
+
     /// Its length.
     pub fn steps(&self) -> usize {
         self.targets.len() / self.joints
@@ -44,5 +52,31 @@ impl Chunk {
     /// Every joint's target at one step, for writing.
     pub fn step_mut(&mut self, step: usize) -> &mut [f64] {
         &mut self.targets[step * self.joints..][..self.joints]
+    }
+}
+
+/// A chunk that has left its source and no longer changes. It may hold hours of recorded actions,
+/// so the controller and the recordings share one copy.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(from = "Chunk")]
+pub struct SharedChunk(Arc<Chunk>);
+
+impl From<Chunk> for SharedChunk {
+    fn from(chunk: Chunk) -> Self {
+        Self(Arc::new(chunk))
+    }
+}
+
+impl Deref for SharedChunk {
+    type Target = Chunk;
+
+    fn deref(&self) -> &Chunk {
+        &self.0
+    }
+}
+
+impl Serialize for SharedChunk {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        Chunk::serialize(self, to)
     }
 }

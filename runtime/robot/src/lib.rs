@@ -18,7 +18,7 @@ mod time;
 mod timeline;
 
 pub use calibration::Calibration;
-pub use chunk::Chunk;
+pub use chunk::{Chunk, SharedChunk};
 pub use description::{Description, Joint, JointOrder, Limits, NameError};
 pub use group::{Group, Groups, UnknownGroup};
 pub use health::{BadFrames, DeviceFault, EmergencyStop, Health};

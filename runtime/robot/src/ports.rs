@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Calibration, Chunk, Description, Groups, Image, State, Time};
+use crate::{Calibration, Chunk, Description, Groups, Image, SharedChunk, State, Time};
 
 /// A robot's joints and touch, as the control thread sees them.
 ///
@@ -197,13 +197,22 @@ pub struct Continuity {
 }
 
 /// A [`Source`]'s answer.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Plan {
+#[derive(Clone, Debug, PartialEq)]
+pub enum Plan<C = Chunk> {
     /// Motion to follow.
-    Chunk(Chunk),
+    Chunk(C),
     /// There is nothing more: the current chunk plays out and the run ends.
     Finished,
+}
+
+impl Plan {
+    /// The plan as a controller takes it.
+    pub fn shared(self) -> Plan<SharedChunk> {
+        match self {
+            Self::Chunk(chunk) => Plan::Chunk(chunk.into()),
+            Self::Finished => Plan::Finished,
+        }
+    }
 }
 
 /// Why a source or a camera could not deliver.

@@ -46,7 +46,15 @@ pub(crate) mod ages {
 }
 
 /// Reads numbers among which those that were not finite have become `null`, and gives NaN for them.
-pub(crate) fn floats<'a, D: Deserializer<'a>>(from: D) -> Result<Vec<f64>, D::Error> {
-    let values: Vec<Option<f64>> = Vec::deserialize(from)?;
-    Ok(values.into_iter().map(|value| value.unwrap_or(f64::NAN)).collect())
+pub fn floats<'a, D: Deserializer<'a>>(from: D) -> Result<Vec<f64>, D::Error> {
+    // A list of options would take twice the memory.
+    struct Float(f64);
+
+    impl<'a> Deserialize<'a> for Float {
+        fn deserialize<D: Deserializer<'a>>(from: D) -> Result<Self, D::Error> {
+            Ok(Self(Option::deserialize(from)?.unwrap_or(f64::NAN)))
+        }
+    }
+
+    Ok(Vec::deserialize(from)?.into_iter().map(|Float(value)| value).collect())
 }

@@ -147,7 +147,7 @@ impl Rig {
         }
         (self.edit)(&mut chunk);
         let due = start.seconds() + (self.latency)(self.requests);
-        self.on_its_way = Some((due, Ok(Plan::Chunk(chunk))));
+        self.on_its_way = Some((due, Ok(Plan::Chunk(chunk.into()))));
         self.requests += 1;
     }
 }

@@ -115,12 +115,13 @@ impl Aligner {
             && chunk.targets.len().is_multiple_of(chunk.joints)
             && chunk.targets.iter().all(|target| target.is_finite());
         let Some(last) = is_sound.then(|| chunk.steps().checked_sub(1)).flatten() else { return };
-        let given = chunk.clone();
-        for step in 0..=last {
-            for (joint, target) in chunk.step_mut(step).iter_mut().enumerate() {
-                let place = (step as f64 + self.leads[joint]).clamp(0.0, last as f64);
-                let [from, to] = [place.floor(), place.ceil()].map(|it| given.step(it as usize));
-                *target = from[joint] + place.fract() * (to[joint] - from[joint]);
+        // A joint at a time, since the chunk may be too long to copy.
+        for (joint, lead) in self.leads.iter().enumerate() {
+            let given: Vec<_> = (0..=last).map(|step| chunk.step(step)[joint]).collect();
+            for step in 0..=last {
+                let place = (step as f64 + lead).clamp(0.0, last as f64);
+                let [from, to] = [place.floor(), place.ceil()].map(|it| given[it as usize]);
+                chunk.step_mut(step)[joint] = from + place.fract() * (to - from);
             }
         }
         let longest = self.leads.iter().copied().fold(0.0, f64::max).round() as usize;
@@ -129,7 +130,7 @@ impl Aligner {
         let mut leads = self.leads.clone();
         leads.sort_by(f64::total_cmp);
         let usual = leads[leads.len() / 2].round() as isize;
-        let moved = given.keyframes.iter().filter_map(|step| step.checked_add_signed(-usual));
+        let moved = chunk.keyframes.iter().filter_map(|step| step.checked_add_signed(-usual));
         chunk.keyframes = moved.filter(|&step| step <= last).collect();
     }
 }
