@@ -17,6 +17,7 @@ pub struct Reader {
     header: Option<Header>,
     extent: Extent,
     next_index: Option<u64>,
+    has_ended: bool,
 }
 
 /// How much of a run a recording holds.
@@ -73,7 +74,7 @@ impl Reader {
         }
         let mut messages = Messages::new(Box::new(input));
         let header = read_header(&mut messages)?;
-        Ok(Self { messages, header, extent: Extent::default(), next_index: None })
+        Ok(Self { messages, header, extent: Extent::default(), next_index: None, has_ended: false })
     }
 
     /// How the run was set up, unless the file was cut before that.
@@ -121,7 +122,12 @@ impl Iterator for Reader {
     type Item = Moment;
 
     fn next(&mut self) -> Option<Moment> {
-        let moment = self.read_moment().map_err(|end| self.extent.end = end).ok()?;
+        if self.has_ended {
+            return None;
+        }
+        let moment = self.read_moment();
+        let ended = |end| (self.extent.end, self.has_ended) = (end, true);
+        let moment = moment.map_err(ended).ok()?;
         let Tick { index, time, .. } = moment.tick;
         let expected = self.next_index.replace(index.saturating_add(1)).unwrap_or(index);
         self.extent.ticks += 1;

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use origami_executor::Order::{Go, MarkSuccess, Pause, Reset, Resume, Stop};
 use origami_executor::{Delay, Destination, Options, Replay, replay, run_real_time, run_virtual};
-use origami_record::{End, Reader, Writer};
+use origami_record::{End, Reader, Tick, Writer};
 use origami_robot::{Outcome, Source};
 use origami_sim::Mishap;
 use tempfile::{TempDir, tempdir};
@@ -84,19 +84,31 @@ fn faults_in_quick_succession_save_no_tick_twice() {
     assert!(second.identical_ticks == second.extent.ticks && second.extent.ticks > 120);
 }
 
-#[test]
-fn a_replay_finds_one_changed_bit() {
+/// A short recording with sound checksums, in which tick 45 has been changed.
+fn forged(change: impl Fn(&mut Tick)) -> Vec<u8> {
     let mut reader = Reader::new(Cursor::new(short_recording())).unwrap();
     let mut forged = Vec::new();
     let mut writer = Writer::new(&mut forged, reader.header().unwrap()).unwrap();
     for mut moment in reader.by_ref() {
         if moment.tick.index == 45 {
-            moment.tick.command[64] = moment.tick.command[64].next_up();
+            change(&mut moment.tick);
         }
         writer.write(&moment).unwrap();
     }
     drop(writer);
-    let (replay, _) = replayed(&forged, None);
+    forged
+}
+
+#[test]
+fn a_tick_that_cannot_be_read_ends_a_replay_as_damaged() {
+    let (replay, _) = replayed(&forged(|tick| tick.command.truncate(64)), None);
+    let damaged = End::Damaged("a tick does not fit the robot".into());
+    assert_eq!((replay.extent.ticks, replay.extent.end), (45, damaged));
+}
+
+#[test]
+fn a_replay_finds_one_changed_bit() {
+    let (replay, _) = replayed(&forged(|tick| tick.command[64] = tick.command[64].next_up()), None);
     assert_eq!((replay.identical_ticks, &*replay.mismatch.unwrap().joint), (45, "neck_joint_2"));
 }
 
