@@ -1,5 +1,5 @@
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -11,7 +11,19 @@ use crate::Progress;
 
 /// How long an order waits for the loop before it is withdrawn.
 const PATIENCE: Duration = Duration::from_secs(3);
-const NO_ORDER: u8 = 0;
+/// Orders that come within one tick are taken one at a time: first those that brake, with the marks
+/// before the stop that would refuse them, and last those that start motion.
+const BY_URGENCY: [Order; Order::ALL.len()] = [
+    Order::MarkTakeover,
+    Order::Pause,
+    Order::MarkFailure,
+    Order::MarkSuccess,
+    Order::Stop,
+    Order::MarkFold,
+    Order::Reset,
+    Order::Resume,
+    Order::Go,
+];
 
 /// The operator's end of a run, for any number of threads.
 #[derive(Clone, Debug, Default)]
@@ -19,10 +31,8 @@ pub struct Console(Arc<Shared>);
 
 #[derive(Debug, Default)]
 struct Shared {
-    /// These two are all that the control thread touches.
-    pending: AtomicU8,
-    /// A fold's mark waits apart, so that it can never displace an order to brake.
-    has_fold: AtomicBool,
+    /// A [`bit`] for each order that waits. This is all that the control thread touches.
+    pending: AtomicU16,
     /// Held while an order is on its way, so that each verdict has one owner.
     turn: Mutex<()>,
     board: Mutex<Board>,
@@ -59,13 +69,14 @@ pub enum OrderError {
 }
 
 impl Console {
-    /// Gives the next tick an order, in place of one that it has yet to take. This does not wait,
-    /// so the progress callback may call it.
+    /// Gives the loop an order. Any but a fold's mark calls off a go or a resume that it has yet to
+    /// take, and nothing else is lost. This does not wait, so the progress callback may call it.
     pub fn send(&self, order: Order) {
-        match order {
-            Order::MarkFold => self.0.has_fold.store(true, Ordering::Relaxed),
-            _ => self.0.pending.store(order as u8 + 1, Ordering::Relaxed),
+        if order != Order::MarkFold {
+            self.withdraw(Order::Go);
+            self.withdraw(Order::Resume);
         }
+        self.0.pending.fetch_or(bit(order), Ordering::Relaxed);
     }
 
     /// Gives an order and waits to hear whether it was carried out.
@@ -77,7 +88,7 @@ impl Console {
         let waited = self.0.posted.wait_timeout_while(board, PATIENCE, |it| it.verdict.is_none());
         waited.unwrap_or_else(PoisonError::into_inner).0.verdict.unwrap_or_else(|| {
             // A go must not lie in wait for a loop that starts later.
-            self.take();
+            self.withdraw(order);
             Err(OrderError::Unheard)
         })
     }
@@ -104,10 +115,8 @@ impl Console {
     }
 
     pub(crate) fn take(&self) -> Option<Order> {
-        match self.0.pending.swap(NO_ORDER, Ordering::Relaxed).checked_sub(1) {
-            Some(index) => Some(Order::ALL[usize::from(index)]),
-            None => self.0.has_fold.swap(false, Ordering::Relaxed).then_some(Order::MarkFold),
-        }
+        let pending = self.0.pending.load(Ordering::Relaxed);
+        BY_URGENCY.into_iter().find(|&order| pending & bit(order) != 0 && self.withdraw(order))
     }
 
     /// The lock is not waited for, since its holder may be a thread of the lowest priority.
@@ -118,7 +127,8 @@ impl Console {
     /// Gives the next tick an order if it has none, and says whether it did.
     pub(crate) fn offer(&self, order: Order) -> bool {
         let relaxed = Ordering::Relaxed;
-        self.0.pending.compare_exchange(NO_ORDER, order as u8 + 1, relaxed, relaxed).is_ok()
+        let add = |pending| (pending & !bit(Order::MarkFold) == 0).then_some(pending | bit(order));
+        self.0.pending.fetch_update(relaxed, relaxed, add).is_ok()
     }
 
     pub(crate) fn post(&self, progress: &Progress, tally: &Tally, verdicts: &[(Order, Verdict)]) {
@@ -130,6 +140,15 @@ impl Console {
             self.0.posted.notify_all();
         }
     }
+
+    /// Says whether the order was still waiting.
+    fn withdraw(&self, order: Order) -> bool {
+        self.0.pending.fetch_and(!bit(order), Ordering::Relaxed) & bit(order) != 0
+    }
+}
+
+fn bit(order: Order) -> u16 {
+    1 << order as u16
 }
 
 /// Nothing behind these locks can be left half changed.
@@ -137,12 +156,40 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-#[test]
-fn a_fold_that_is_marked_in_the_same_tick_neither_displaces_a_pause_nor_is_lost() {
-    for orders in [[Order::Pause, Order::MarkFold], [Order::MarkFold, Order::Pause]] {
+#[cfg(test)]
+mod tests {
+    use super::Console;
+    use super::Order::{self, Go, MarkFold, MarkSuccess, Pause, Reset, Resume, Stop};
+
+    fn taken(orders: &[Order]) -> Vec<Order> {
         let console = Console::default();
-        orders.into_iter().for_each(|order| console.send(order));
-        let taken = [(); 3].map(|()| console.take());
-        assert_eq!(taken, [Some(Order::Pause), Some(Order::MarkFold), None]);
+        orders.iter().for_each(|&order| console.send(order));
+        std::iter::from_fn(|| console.take()).collect()
+    }
+
+    #[test]
+    fn a_fold_that_is_marked_in_the_same_tick_neither_displaces_a_pause_nor_is_lost() {
+        assert_eq!(taken(&[Pause, MarkFold]), [Pause, MarkFold]);
+        assert_eq!(taken(&[MarkFold, Pause]), [Pause, MarkFold]);
+    }
+
+    #[test]
+    fn no_order_displaces_one_that_brakes() {
+        for second in [Go, Resume, Reset] {
+            assert_eq!(taken(&[Pause, second]), [Pause, second]);
+            assert_eq!(taken(&[Stop, second]), [Stop, second]);
+        }
+        assert_eq!(taken(&[MarkSuccess, Stop]), [MarkSuccess, Stop]);
+    }
+
+    #[test]
+    fn motion_never_starts_after_an_order_that_came_later() {
+        assert_eq!(taken(&[Resume, Pause]), [Pause]);
+        assert_eq!(taken(&[Go, Reset]), [Reset]);
+    }
+
+    #[test]
+    fn every_order_gets_through() {
+        Order::ALL.into_iter().for_each(|order| assert_eq!(taken(&[order]), [order]));
     }
 }
