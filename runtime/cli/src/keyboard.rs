@@ -11,6 +11,8 @@ use origami_executor::{Console, Order};
 pub const HELP: &str = "keys: G go, space pause, R resume, x reset, q stop; \
                         mark: s success, f failure, n next fold, t takeover";
 
+const ESCAPE: u8 = 0x1b;
+
 /// The run that gets the keys. A read cannot be called off, so one thread serves every run.
 static LISTENER: Mutex<Option<Console>> = Mutex::new(None);
 static READER: Once = Once::new();
@@ -51,9 +53,21 @@ fn listener() -> MutexGuard<'static, Option<Console>> {
 }
 
 fn read_keys() {
-    for order in io::stdin().lock().bytes().map_while(Result::ok).filter_map(order) {
+    for order in orders(io::stdin().lock().bytes().map_while(Result::ok)) {
         listener().iter().for_each(|console| console.send(order));
     }
+}
+
+/// Passes over escape sequences, whose last letter is no key press: F3 sends `ESC O R`.
+fn orders(bytes: impl Iterator<Item = u8>) -> impl Iterator<Item = Order> {
+    let (mut previous, mut is_in_sequence) = (0, false);
+    let is_key = move |&byte: &u8| {
+        let opens = mem::replace(&mut previous, byte) == ESCAPE && matches!(byte, b'[' | b'O');
+        let goes_on = is_in_sequence && matches!(byte, b'0'..=b'?');
+        // A space brakes, whatever came before it.
+        !mem::replace(&mut is_in_sequence, opens || goes_on) || byte == b' '
+    };
+    bytes.filter(is_key).filter_map(order)
 }
 
 /// Also throws away what was typed ahead.
@@ -75,4 +89,14 @@ fn order(key: u8) -> Option<Order> {
         (_, b'q') => Order::Stop,
         _ => return None,
     })
+}
+
+#[test]
+fn function_keys_give_no_order_and_hide_none() {
+    let typed = |text: &str| orders(text.bytes()).collect::<Vec<_>>();
+    // F2, F3, F4, Shift-F3, End, Delete, and the keypad's 5 on a Linux console.
+    for key in ["OQ", "OR", "OS", "[1;2R", "[F", "[3~", "[G"] {
+        assert_eq!(typed(&format!("\x1b{key}q")), [Order::Stop], "{key}");
+    }
+    assert_eq!(typed("\x1bq\x1b[ OR"), [Order::Stop, Order::Pause, Order::Resume]);
 }
