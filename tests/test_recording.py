@@ -13,6 +13,7 @@ from mcap.reader import make_reader
 from mcap.writer import Writer
 from PIL import Image
 
+from long_recording import measured
 from support.product import assert_refused, origami, origami_json
 from support.running import DEMO, DEMO_BUNDLE, running
 
@@ -74,6 +75,39 @@ def test_a_replay_gives_the_same_commands_and_shows_another_policys_difference(
     other = origami_json("replay", recording, "--bundle", tiny_bundle)
     assert other["identical"]
     assert other["difference"]["rms_rad"] > 0.1
+
+
+def playing(folder, minutes):
+    """The arguments that play and record so many minutes of a swaying neck."""
+    rows = np.zeros((round(minutes * 60 * 30), 65))
+    rows[:, 63] = 0.1 * np.sin(np.arange(len(rows)) / 30)
+    rows += np.random.default_rng(0).uniform(0, 1e-4, rows.shape)
+    np.save(folder / "actions.npy", rows)
+    options = ["--robot", "sim", "--virtual-time", "--record", folder / "run.mcap", "--overwrite"]
+    return ["play", folder / "actions.npy", *options]
+
+
+def test_a_long_playback_is_recorded_in_pieces_and_replays_from_a_faults_file_too(tmp_path):
+    play = [*playing(tmp_path, 1), "--mishap", "emergency-stop@12", "--faults", tmp_path]
+    (fault,) = json.loads(origami(*play, "--json").stdout)["fault_recordings"]
+    for path in (tmp_path / "run.mcap", tmp_path / fault["path"]):
+        pieces = [piece["targets"] for piece in messages(path)["/targets"]]
+        assert len(pieces) > 1
+        assert np.array_equal(np.concatenate(pieces), np.load(tmp_path / "actions.npy").ravel())
+        replayed = origami_json("replay", path)
+        assert replayed["complete"] and replayed["replayed_ticks"] == replayed["ticks"] > 600
+        assert origami_json("report", path)["ticks"] == replayed["ticks"]
+
+
+def test_a_playbacks_actions_are_in_memory_only_once(tmp_path):
+    def peaks(minutes):
+        play = [*playing(tmp_path, minutes), "--seconds", "12"]
+        reads = [[command, tmp_path / "run.mcap"] for command in ("replay", "report")]
+        return np.array([measured(*arguments)[1] for arguments in [play, *reads]])
+
+    short, long = peaks(1), peaks(30)
+    copies = (long - short) / ((tmp_path / "actions.npy").stat().st_size / 1e6)
+    assert (copies < [1.5, 1.5, 0.5]).all(), copies
 
 
 def test_a_killed_run_replays_and_reports_up_to_its_last_second(tmp_path):
