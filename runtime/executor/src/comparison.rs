@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use origami_record::{Capture, Header, Moment, Planned};
 use origami_robot::{
-    Cameras, Chunk, Description, Frame, Plan, Request, Source, SourceError, State, Time,
+    Cameras, Chunk, Description, Frame, Image, Plan, Request, Source, SourceError, State, Time,
 };
 
 use crate::ReplayError;
@@ -154,5 +154,14 @@ impl Cameras for Recorded<'_> {
         let capture =
             self.frames.iter().find(|frame| frame.camera == camera).ok_or_else(missing)?;
         Ok(Frame { age: Duration::ZERO, image: capture.picture.image()? })
+    }
+
+    fn earlier(
+        &mut self,
+        _: &[usize],
+        _: Duration,
+        _: Option<usize>,
+    ) -> Result<Vec<Image>, SourceError> {
+        Err("it reads earlier frames, and a recording holds only each plan's newest".into())
     }
 }

@@ -123,6 +123,14 @@ fn another_policy_is_compared_chunk_by_chunk() {
     let error =
         replay(&mut reader, Some(&mut Swayer { cameras: vec![3], ..Swayer::default() }), |_| {});
     assert!(error.unwrap_err().to_string().ends_with("no frames of camera `wrist_right`"));
+
+    let mut remembering = scripted(|_, request| {
+        request.cameras.earlier(&[0], Duration::from_secs(1), None)?;
+        sway(&request)
+    });
+    let mut reader = Reader::new(Cursor::new(short_recording())).unwrap();
+    let error = replay(&mut reader, Some(&mut remembering), |_| {}).unwrap_err().to_string();
+    assert!(error.ends_with("a recording holds only each plan's newest"), "{error}");
 }
 
 #[test]
