@@ -203,18 +203,12 @@ fn default_fault_folder() -> PathBuf {
 
 /// Whether two paths name one file, which need not exist yet.
 pub fn is_same_file(a: &Path, b: &Path) -> bool {
-    let resolved = |path: &Path| {
-        let in_folder = || {
-            Some(
-                std::path::absolute(path)
-                    .ok()?
-                    .parent()?
-                    .canonicalize()
-                    .ok()?
-                    .join(path.file_name()?),
-            )
-        };
-        path.canonicalize().ok().or_else(in_folder)
-    };
-    resolved(a).is_some() && resolved(a) == resolved(b)
+    resolved(a).is_some_and(|a| Some(a) == resolved(b))
+}
+
+fn resolved(path: &Path) -> Option<PathBuf> {
+    path.canonicalize().ok().or_else(|| {
+        let folder = std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?;
+        Some(folder.join(path.file_name()?))
+    })
 }

@@ -16,7 +16,7 @@ use crate::{Delay, Options, Progress};
 /// How often progress is reported.
 pub const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
 /// How often a thread that waits for another looks again.
-pub const POLL_INTERVAL: Duration = Duration::from_millis(2);
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
 pub trait Clock {
     /// The time since the start.

@@ -6,7 +6,7 @@ use std::{io, mem, ptr, thread};
 
 /// The control thread's `SCHED_FIFO` priority. It is just under that of threaded interrupts, which
 /// bring the robot's packets.
-pub const PRIORITY: i32 = 49;
+const PRIORITY: i32 = 49;
 /// How to get that priority.
 pub const PRIORITY_FIX: &str = "allow it with `LimitRTPRIO=49` in a systemd unit or \
      `USER - rtprio 49` in /etc/security/limits.conf";

@@ -105,17 +105,17 @@ impl Robot for Calibrated<'_> {
     }
 
     fn read(&mut self, now: Time, state: &mut State) {
+        let Some(corrections) = &mut self.corrections else { return self.robot.read(now, state) };
         // A driver that has no torques leaves them as they are, which must not be reversed twice.
-        self.corrections.iter().for_each(|_| state.torques.fill(0.0));
+        state.torques.fill(0.0);
         self.robot.read(now, state);
-        self.corrections.iter_mut().for_each(|it| it.correct(state));
+        corrections.correct(state);
     }
 
     fn engage(&mut self, groups: Groups) {
-        self.corrections
-            .iter_mut()
-            .filter(|_| groups != Groups::NONE)
-            .for_each(|it| it.tare.take());
+        if let Some(corrections) = self.corrections.as_mut().filter(|_| groups != Groups::NONE) {
+            corrections.tare.take();
+        }
         self.robot.engage(groups);
     }
 

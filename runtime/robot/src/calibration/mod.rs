@@ -41,7 +41,7 @@ pub struct Lag {
 
 impl Lag {
     /// The most that is compensated, either way. A chunk has only a second to give.
-    pub const MAX_EXCESS_MS: f64 = 200.0;
+    const MAX_EXCESS_MS: f64 = 200.0;
 }
 
 /// Why a calibration cannot be used on a robot.

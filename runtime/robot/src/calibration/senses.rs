@@ -41,6 +41,7 @@ impl Encoder {
 
     /// The angles that may be commanded. Both the angle and what is sent for it stay within
     /// `limits`, so an offset never takes a command past a drive's own limit or an encoder's wrap.
+    /// A reversed drive is taken to have those limits reversed too.
     pub fn range(self, limits: Limits) -> [f64; 2] {
         let (shift, [low, high]) =
             (self.sign() * self.offset, self.travel.unwrap_or([limits.lower, limits.upper]));
