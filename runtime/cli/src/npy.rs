@@ -28,7 +28,9 @@ pub fn read(path: &Path, columns: usize) -> io::Result<Vec<f64>> {
         },
     };
     let mut values = values.map_err(|error| match error.kind() {
-        io::ErrorKind::UnexpectedEof => invalid(format!("it is cut off before its {rows} rows end")),
+        io::ErrorKind::UnexpectedEof => {
+            invalid(format!("it is cut off before its {rows} rows end"))
+        }
         _ => error,
     })?;
     // Hardware would lock the spare room into memory too.

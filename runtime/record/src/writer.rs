@@ -106,7 +106,11 @@ impl<W: Write> Writer<W> {
         plan.frames.iter().try_for_each(|frame| self.frame(time, frame))?;
         let frames = plan.frames.iter().map(|it| Capture { picture: Default::default(), ..*it });
         let (chunk, insight) = (self.shorten(time, &plan.chunk)?, plan.insight.clone());
-        self.message(self.plan, time, &Planned { chunk, insight, frames: frames.collect(), ..*plan })
+        self.message(
+            self.plan,
+            time,
+            &Planned { chunk, insight, frames: frames.collect(), ..*plan },
+        )
     }
 
     /// Writes the targets of a long chunk in pieces, and gives what is left to write of it.
