@@ -7,10 +7,8 @@ use multiversion::multiversion;
 
 /// Fractional bits of a weight.
 const PRECISION: u32 = 22;
-/// Rows that are narrowed together, so that each weight is fetched once for all of them.
-const STRIP: usize = 64;
-/// Columns that are transposed together.
-const BLOCK: usize = 16;
+/// Rows that are narrowed together. Woven twice, each of their columns lies in one piece.
+const STRIP: usize = 16;
 
 /// The inputs that make one output: where they start, and the weight of each.
 struct Window {
@@ -18,69 +16,90 @@ struct Window {
     weights: Vec<i32>,
 }
 
-/// Changes the width of RGB rows.
-pub(crate) fn resize_width(rgb: &[u8], from: usize, to: usize) -> Vec<u8> {
+/// Changes the width of rows whose pixels have `channels` bytes.
+pub(crate) fn resize_width(rows: &[u8], channels: usize, from: usize, to: usize) -> Vec<u8> {
     let windows = windows(from, to);
-    let mut resized = vec![0; rgb.len() / from * to];
-    // A strip's pixels, column after column, each widened to four bytes.
-    let mut columns = vec![[[0_u8; 4]; STRIP]; from];
-    let (mut sums, mut bytes) = (vec![0; STRIP * 4], vec![0; STRIP * 4]);
-    for (strip, output) in rgb.chunks(STRIP * from * 3).zip(resized.chunks_mut(STRIP * to * 3)) {
-        transpose(strip, &mut columns);
-        for (x, window) in windows.iter().enumerate() {
-            blend(window, columns.as_flattened().as_flattened(), &mut sums, &mut bytes);
-            for (line, pixel) in output.chunks_exact_mut(to * 3).zip(bytes.chunks_exact(4)) {
-                line[x * 3..][..3].copy_from_slice(&pixel[..3]);
-            }
+    let (wide, narrow) = (STRIP * from * channels, STRIP * to * channels);
+    let mut resized = vec![0; rows.len().div_ceil(wide) * narrow];
+    let (mut between, mut columns) = (vec![0; wide.max(narrow)], vec![0; wide]);
+    for (strip, output) in rows.chunks(wide).zip(resized.chunks_exact_mut(narrow)) {
+        if strip.len() == wide {
+            weave(strip, &mut between[..wide]);
+        } else {
+            columns[..strip.len()].copy_from_slice(strip);
+            weave(&columns, &mut between[..wide]);
         }
+        weave(&between[..wide], &mut columns);
+        blend(&windows, &columns, output);
+        unweave(output, &mut between[..narrow]);
+        unweave(&between[..narrow], output);
     }
+    resized.truncate(rows.len() / from * to);
     resized
 }
 
 /// Changes the number of rows.
 pub(crate) fn resize_height(rows: &[u8], from: usize, to: usize) -> Vec<u8> {
-    let length = rows.len() / from;
-    let mut resized = vec![0; to * length];
-    let mut sums = vec![0; length];
-    for (window, output) in windows(from, to).iter().zip(resized.chunks_exact_mut(length)) {
-        blend(window, rows, &mut sums, output);
-    }
+    let mut resized = vec![0; rows.len() / from * to];
+    blend(&windows(from, to), rows, &mut resized);
     resized
 }
 
-/// Turns rows into columns. Each pixel moves as four bytes, the last of which means nothing.
-fn transpose(strip: &[u8], columns: &mut [[[u8; 4]; STRIP]]) {
-    let length = columns.len() * 3;
-    // In blocks, so that the columns being written stay in the first-level cache.
-    let (blocks, rest) = columns.as_chunks_mut::<BLOCK>();
-    for (index, block) in blocks.iter_mut().enumerate() {
-        for (row, line) in strip.chunks_exact(length).enumerate().take(STRIP) {
-            let pixels = &line[index * BLOCK * 3..][..BLOCK * 3];
-            for (x, column) in block[..BLOCK - 1].iter_mut().enumerate() {
-                column[row].copy_from_slice(&pixels[x * 3..][..4]);
-            }
-            block[BLOCK - 1][row][..3].copy_from_slice(&pixels[BLOCK * 3 - 3..]);
-        }
+/// Takes a byte from each quarter of `runs` in turn. Unlike a plain transposition, this vectorises.
+#[multiversion(targets("x86_64+avx512f+avx512bw", "x86_64+avx2"))]
+fn weave(runs: &[u8], woven: &mut [u8]) {
+    let woven = woven.as_chunks_mut::<4>().0;
+    let length = woven.len();
+    let quarter = |index: usize| &runs[index * length..][..length];
+    let (a, b, c, d) = (quarter(0), quarter(1), quarter(2), quarter(3));
+    for index in 0..length {
+        woven[index] = [a[index], b[index], c[index], d[index]];
     }
-    for (row, line) in strip.chunks_exact(length).enumerate() {
-        for (column, pixel) in rest.iter_mut().rev().zip(line.rchunks_exact(3)) {
-            column[row][..3].copy_from_slice(pixel);
+}
+
+/// The inverse of [`weave`].
+#[multiversion(targets("x86_64+avx512f+avx512bw", "x86_64+avx2"))]
+fn unweave(woven: &[u8], runs: &mut [u8]) {
+    let woven = woven.as_chunks::<4>().0;
+    for (quarter, run) in runs.chunks_exact_mut(woven.len()).enumerate() {
+        for (byte, &four) in run.iter_mut().zip(woven) {
+            *byte = (u32::from_le_bytes(four) >> (8 * quarter)) as u8;
         }
     }
 }
 
-/// Mixes a window's `lines`, each as long as `output`.
+/// Makes a line of `output` for each window, by mixing `lines` of the same length.
 #[multiversion(targets("x86_64+avx512f+avx512bw", "x86_64+avx2"))]
-fn blend(window: &Window, lines: &[u8], sums: &mut [i32], output: &mut [u8]) {
-    let length = output.len();
-    sums.fill(1 << (PRECISION - 1));
-    for (line, &weight) in lines[window.first * length..].chunks(length).zip(&window.weights) {
-        for (sum, &byte) in sums.iter_mut().zip(line) {
-            *sum += i32::from(byte) * weight;
-        }
+fn blend(windows: &[Window], lines: &[u8], output: &mut [u8]) {
+    let length = output.len() / windows.len();
+    for (window, output) in windows.iter().zip(output.chunks_exact_mut(length)) {
+        // A strip's column of RGB pixels, one of grey pixels, and whatever is left of other lines.
+        let done = window.mix::<{ 3 * STRIP }>(lines, output, 0);
+        let done = window.mix::<STRIP>(lines, output, done);
+        window.mix::<1>(lines, output, done);
     }
-    for (byte, sum) in output.iter_mut().zip(sums) {
-        *byte = (*sum >> PRECISION).min(255) as u8;
+}
+
+impl Window {
+    /// Fills `output` from `start` on, `N` bytes at a time so that their sums stay in registers.
+    /// Returns how far it came.
+    #[inline(always)]
+    fn mix<const N: usize>(&self, lines: &[u8], output: &mut [u8], mut start: usize) -> usize {
+        let length = output.len();
+        for block in output[start..].as_chunks_mut::<N>().0 {
+            let mut sums = [1 << (PRECISION - 1); N];
+            for (line, &weight) in (self.first..).zip(&self.weights) {
+                let bytes = &lines[line * length + start..][..N];
+                for index in 0..N {
+                    sums[index] += i32::from(bytes[index]) * weight;
+                }
+            }
+            for index in 0..N {
+                block[index] = (sums[index] >> PRECISION).min(255) as u8;
+            }
+            start += N;
+        }
+        start
     }
 }
 
@@ -97,4 +116,47 @@ fn windows(from: usize, to: usize) -> Vec<Window> {
         Window { first: inputs.start, weights: inputs.map(weight).collect() }
     };
     (0..to).map(window).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::ChaCha8Rng;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    /// Resizes `count` values that lie `pitch` apart, one sum at a time.
+    fn plainly(values: &[u8], pitch: usize, count: usize, to: usize) -> Vec<u8> {
+        let output = |window: &Window| {
+            let inputs = values.iter().step_by(pitch).skip(window.first);
+            let sum: i32 = inputs.zip(&window.weights).map(|(&x, w)| i32::from(x) * w).sum();
+            ((sum + (1 << 21)) >> 22).min(255) as u8
+        };
+        windows(count, to).iter().map(output).collect()
+    }
+
+    #[test]
+    fn strips_and_blocks_give_the_plain_sums_at_any_size() {
+        let mut random = ChaCha8Rng::seed_from_u64(0);
+        for channels in [1, 3].repeat(100) {
+            let [width, height, to] = [(); 3].map(|()| random.random_range(1..70));
+            let pitch = width * channels;
+            let bytes: Vec<u8> = (0..height * pitch).map(|_| random.random()).collect();
+            let case = format!("{width}x{height}x{channels} to {to}");
+
+            let narrowed = resize_width(&bytes, channels, width, to);
+            assert_eq!(narrowed.len(), height * to * channels, "{case}");
+            for (row, resized) in bytes.chunks(pitch).zip(narrowed.chunks(to * channels)) {
+                for channel in 0..channels {
+                    let actual = resized[channel..].iter().step_by(channels);
+                    assert!(actual.eq(&plainly(&row[channel..], channels, width, to)), "{case}");
+                }
+            }
+            let lowered = resize_height(&bytes, height, to);
+            for column in 0..pitch {
+                let actual = lowered[column..].iter().step_by(pitch);
+                assert!(actual.eq(&plainly(&bytes[column..], pitch, height, to)), "{case}");
+            }
+        }
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use multiversion::multiversion;
 use origami_robot::{Image, PixelFormat};
 use serde::{Deserialize, Serialize};
 
@@ -31,22 +32,19 @@ impl Resize {
         let (top, left) = ((side - to.height) / 2, (side - to.width) / 2);
         let rows = square.chunks_exact_mut(side * 3).skip(top).take(to.height);
         let rows = rows.map(|row| &mut row[left * 3..][..to.width * 3]);
-        let rgb = rgb(image);
         if self == Self::Lerobot && from != to {
-            return interpolate(&rgb, from, to, rows);
+            return interpolate(image, to, rows);
         }
         // Across first, as in the Pillow that openpi pins. The order shows, since each pass rounds.
-        let mut resized = rgb;
+        let (mut resized, channels) = (Cow::from(image.bytes()), image.format().channels());
         if to.width != from.width {
-            resized = antialias::resize_width(&resized, from.width, to.width).into();
+            resized = antialias::resize_width(&resized, channels, from.width, to.width).into();
         }
         if to.height != from.height {
             resized = antialias::resize_height(&resized, from.height, to.height).into();
         }
-        for (row, bytes) in rows.zip(resized.chunks_exact(to.width * 3)) {
-            for (value, &byte) in row.iter_mut().zip(bytes) {
-                *value = centre(byte.into());
-            }
+        for (row, bytes) in rows.zip(rgb(&resized, image.format()).chunks_exact(to.width * 3)) {
+            centre_all(bytes, row);
         }
     }
 }
@@ -70,9 +68,15 @@ fn centre(brightness: f32) -> f32 {
     brightness / 255.0 * 2.0 - 1.0
 }
 
-fn rgb(image: &Image) -> Cow<'_, [u8]> {
-    let bytes = image.bytes();
-    match image.format() {
+#[multiversion(targets("x86_64+avx512f+avx512bw", "x86_64+avx2"))]
+fn centre_all(bytes: &[u8], values: &mut [f32]) {
+    for (value, &byte) in values.iter_mut().zip(bytes) {
+        *value = centre(byte.into());
+    }
+}
+
+fn rgb(bytes: &[u8], format: PixelFormat) -> Cow<'_, [u8]> {
+    match format {
         PixelFormat::Rgb => bytes.into(),
         PixelFormat::Bgr => bytes.as_chunks().0.iter().flat_map(|&[b, g, r]| [r, g, b]).collect(),
         PixelFormat::Grey => bytes.iter().flat_map(|&grey| [grey; 3]).collect(),
@@ -80,17 +84,23 @@ fn rgb(image: &Image) -> Cow<'_, [u8]> {
 }
 
 /// PyTorch's bilinear interpolation, which reads only the four nearest pixels.
-fn interpolate<'a>(rgb: &[u8], from: Size, to: Size, rows: impl Iterator<Item = &'a mut [f32]>) {
-    let columns: Vec<_> = neighbours(from.width, to.width).collect();
-    let line = |index: usize| &rgb[index * from.width * 3..][..from.width * 3];
-    let mix = |a: f32, b: f32, weight: f32| a + (b - a) * weight;
-    for (row, (above, below, down)) in rows.zip(neighbours(from.height, to.height)) {
-        for (pixel, &(left, right, across)) in row.chunks_exact_mut(3).zip(&columns) {
-            for (channel, value) in pixel.iter_mut().enumerate() {
-                let [above, below] = [line(above), line(below)].map(|line| {
-                    mix(line[left * 3 + channel].into(), line[right * 3 + channel].into(), across)
-                });
-                *value = centre(mix(above, below, down));
+fn interpolate<'a>(image: &Image, to: Size, rows: impl Iterator<Item = &'a mut [f32]>) {
+    // Most pixels are never read, so only the results are turned round.
+    let is_bgr = image.format() == PixelFormat::Bgr;
+    let bytes = if is_bgr { image.bytes().into() } else { rgb(image.bytes(), image.format()) };
+    let columns: Vec<_> = neighbours(image.width(), to.width).collect();
+    let line = |index: usize| &bytes.as_chunks::<3>().0[index * image.width()..];
+    let mix =
+        |a: [f32; 3], b: [f32; 3], weight: f32| [0, 1, 2].map(|i| a[i] + (b[i] - a[i]) * weight);
+    for (row, (above, below, down)) in rows.zip(neighbours(image.height(), to.height)) {
+        let (above, below) = (line(above), line(below));
+        for (pixel, &(left, right, across)) in row.as_chunks_mut().0.iter_mut().zip(&columns) {
+            let along = |line: &[[u8; 3]]| {
+                mix(line[left].map(f32::from), line[right].map(f32::from), across)
+            };
+            *pixel = mix(along(above), along(below), down).map(centre);
+            if is_bgr {
+                pixel.reverse();
             }
         }
     }

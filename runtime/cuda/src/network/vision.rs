@@ -1,5 +1,6 @@
 //! The SigLIP tower and the projector, over all cameras at once.
 
+use multiversion::multiversion;
 use origami_policy::{NetworkSizes, Spec};
 
 use super::Pass;
@@ -75,17 +76,24 @@ impl Vision {
             pixels.len(),
             self.cameras * side * side * 3,
         )?;
-        // The pixels must be copied anyway. As bf16 patches, half as many bytes cross the bus.
-        let strips = self.inbox.array::<u16>(device, 0).chunks_exact_mut(side / patch * pitch);
-        for (strip, lines) in strips.zip(pixels.chunks_exact(patch * side * 3)) {
-            for (index, line) in lines.chunks_exact(side * 3).enumerate() {
-                for (row, run) in strip.chunks_exact_mut(pitch).zip(line.chunks_exact(patch * 3)) {
-                    let places = row[index * patch * 3..].iter_mut();
-                    places.zip(run).for_each(|(place, &value)| *place = to_bf16(value));
+        cut_patches(pixels, side, patch, self.inbox.array(device, 0), pitch);
+        device.run(self.pass.graph)
+    }
+}
+
+/// Writes each patch as a row of bf16. The pixels must be copied anyway, and in this form half as
+/// many bytes cross the bus.
+#[multiversion(targets("x86_64+avx2"))]
+fn cut_patches(pixels: &[f32], side: usize, patch: usize, rows: &mut [u16], pitch: usize) {
+    let strips = rows.chunks_exact_mut(side / patch * pitch);
+    for (strip, lines) in strips.zip(pixels.chunks_exact(patch * side * 3)) {
+        for (index, line) in lines.chunks_exact(side * 3).enumerate() {
+            for (row, run) in strip.chunks_exact_mut(pitch).zip(line.chunks_exact(patch * 3)) {
+                for (place, &value) in row[index * patch * 3..].iter_mut().zip(run) {
+                    *place = to_bf16(value);
                 }
             }
         }
-        device.run(self.pass.graph)
     }
 }
 
