@@ -53,8 +53,8 @@ impl Preprocessor {
             _ => return Err(refused(format!("`{label}` is not positive, negative or none"))),
         };
         let spec = self.0.spec();
-        let tensors = Tensors::parse(observation).map_err(refused)?;
-        let observation = Observation::from_tensors(&tensors, spec).map_err(refused)?;
+        let mut tensors = Tensors::read(observation).map_err(refused)?;
+        let observation = Observation::from_tensors(&mut tensors, spec).map_err(refused)?;
         let mut inputs = Inputs::default();
         self.0.prepare(&observation, &mut inputs).map_err(refused)?;
         self.0.write_prompt(&observation, label, &mut inputs);
@@ -119,8 +119,8 @@ impl Policy {
     }
 
     fn infer(&mut self, input: &[u8], delay_steps: usize) -> PyResult<Vec<f64>> {
-        let (tensors, spec) = (Tensors::parse(input).map_err(refused)?, self.0.spec());
-        let observation = Observation::from_tensors(&tensors, spec).map_err(refused)?;
+        let (mut tensors, spec) = (Tensors::read(input).map_err(refused)?, self.0.spec());
+        let observation = Observation::from_tensors(&mut tensors, spec).map_err(refused)?;
         let noise = tensors.noise(spec).map_err(refused)?;
         Ok(self.0.infer(&observation, noise.as_deref(), delay_steps).map_err(failed)?.actions)
     }

@@ -1,4 +1,4 @@
-use std::fs;
+use std::fs::File;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -24,11 +24,11 @@ pub struct Infer {
 
 impl Infer {
     pub fn execute(self) -> Result<Report, Failure> {
-        let bytes = fs::read(&self.input).map_err(|e| Failure::refused_file(&self.input, e))?;
+        let file = File::open(&self.input).map_err(|e| Failure::refused_file(&self.input, e))?;
         let bundle = Bundle::open(&self.bundle)?;
         let spec = bundle.spec();
         let (observation, noise) =
-            parse(&bytes, spec).map_err(|e| Failure::refused_file(&self.input, e))?;
+            read(file, spec).map_err(|e| Failure::refused_file(&self.input, e))?;
         let mut policy = self.model.open(&bundle)?;
         let prediction = policy.infer(&observation, noise.as_deref(), self.delay.into())?;
 
@@ -60,7 +60,7 @@ impl Infer {
     }
 }
 
-fn parse(bytes: &[u8], spec: &Spec) -> Result<(Observation, Option<Vec<f64>>), InputError> {
-    let tensors = Tensors::parse(bytes)?;
-    Ok((Observation::from_tensors(&tensors, spec)?, tensors.noise(spec)?))
+fn read(file: File, spec: &Spec) -> Result<(Observation, Option<Vec<f64>>), InputError> {
+    let mut tensors = Tensors::read(file)?;
+    Ok((Observation::from_tensors(&mut tensors, spec)?, tensors.noise(spec)?))
 }

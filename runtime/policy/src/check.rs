@@ -31,10 +31,10 @@ pub struct Agreement {
 impl Reference {
     /// Reads a safetensors file that holds an observation, `noise` and `actions`.
     pub fn parse(bytes: &[u8], spec: &Spec) -> Result<Self, InputError> {
-        let tensors = Tensors::parse(bytes)?;
+        let mut tensors = Tensors::read(bytes)?;
         let steps = spec.chunk_steps();
         Ok(Self {
-            observation: Observation::from_tensors(&tensors, spec)?,
+            observation: Observation::from_tensors(&mut tensors, spec)?,
             noise: tensors.floats("noise", &[steps, spec.action_width])?,
             actions: tensors.floats("actions", &[steps, spec.actions.channels()])?,
         })

@@ -23,16 +23,15 @@ pub struct Observation {
 
 impl Observation {
     /// Takes `image.<camera>`, `joints`, `tactile`, `torque` and `previous` from a file. Each may
-    /// have a leading axis of frames.
-    pub fn from_tensors(tensors: &Tensors<'_>, spec: &Spec) -> Result<Self, InputError> {
+    /// have a leading axis of frames. The pictures are moved out, so this works once.
+    pub fn from_tensors(tensors: &mut Tensors, spec: &Spec) -> Result<Self, InputError> {
         let mut images = Vec::new();
         for camera in &spec.cameras {
-            let (given, frames) =
-                (tensors.images(&format!("image.{camera}"))?, spec.history.image_frames);
-            images
-                .extend((0..frames).map(|frame| given[padded(given.len(), frames, frame)].clone()));
+            images.extend(
+                tensors.take_images(&format!("image.{camera}"), spec.history.image_frames)?,
+            );
         }
-        let readings = |name: &str, width: usize| match tensors.shape(name).as_deref() {
+        let readings = |name: &str, width: usize| match tensors.shape(name) {
             _ if width == 0 => Ok(Vec::new()),
             Some(&[frames, _]) if frames > 0 || name == "previous" => {
                 tensors.floats(name, &[frames, width])
@@ -73,15 +72,12 @@ impl Observation {
     }
 }
 
-/// Which of `given` readings serves as `frame` of the newest `frames`.
-pub(crate) fn padded(given: usize, frames: usize, frame: usize) -> usize {
-    (given + frame).saturating_sub(frames)
-}
-
 /// Why a policy cannot use what it was given.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum InputError {
+    #[error(transparent)]
+    Read(#[from] std::io::Error),
     #[error("not a whole safetensors file: {0}")]
     File(#[from] safetensors::SafeTensorError),
     #[error("tensor `{name}` is missing; there are {present:?}")]

@@ -1,6 +1,5 @@
 use origami_robot::FINGERTIP_AXES;
 
-use crate::observation::padded;
 use crate::{InputError, Label, Observation, Prompt, Scaling, Spec};
 
 /// Keeps a spike on a barely used channel from swamping a continuous token.
@@ -141,7 +140,9 @@ impl Signal<'_> {
     /// One of the newest `frames` readings, normalised.
     fn frame(self, frames: usize, frame: usize) -> impl Iterator<Item = f64> {
         let given = self.readings.len().checked_div(self.width).unwrap_or(0);
-        let reading = &self.readings[padded(given, frames, frame) * self.width..][..self.width];
+        // Where too few are given, the oldest stands in for those before it.
+        let index = (given + frame).saturating_sub(frames);
+        let reading = &self.readings[index * self.width..][..self.width];
         (self.first..).zip(reading).map(move |(channel, &x)| self.scaling.normalize(channel, x))
     }
 }

@@ -53,9 +53,8 @@ impl Ensemble {
         let path = spec?;
         let spec = Spec::from_json(&read(&path)?).map_err(at(&path))?;
         let stored = |path: PathBuf| {
-            let bytes = read(&path)?;
-            let tensors = Tensors::parse(&bytes).map_err(at(&path))?;
-            Observation::from_tensors(&tensors, &spec).map_err(at(&path))
+            let mut tensors = Tensors::read(&read(&path)?[..]).map_err(at(&path))?;
+            Observation::from_tensors(&mut tensors, &spec).map_err(at(&path))
         };
         let pair = [stored(earlier?)?, stored(later?)?];
 

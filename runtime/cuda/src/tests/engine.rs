@@ -90,7 +90,7 @@ fn check_flow(case: &str, mut engine: CudaEngine) {
     let (spec, inputs) = (bundle.spec(), prefill(&mut engine, &bundle));
     let (rows, file) =
         (rows(spec, &inputs), fs::read(CASES.join(case).join("flow.safetensors")).unwrap());
-    let flow = Tensors::parse(&file).unwrap();
+    let flow = Tensors::read(&file[..]).unwrap();
     let chunks =
         flow.floats("chunks", &[spec.flow_steps, spec.chunk_steps(), spec.action_width]).unwrap();
     let mut ours = Vec::new();
