@@ -136,8 +136,10 @@ impl Table {
         let incoherent = spec.tuning.guides_coherence().then(|| add_block(0, true));
         let unconditional = spec.tuning.guides_advantage().then(|| add_block(1, false));
         let clean_rows = spec.horizons.iter().sum();
-        let rows_of = |step| (0..clean_rows).filter(|&row| rows[row].step == step).collect();
-        let rows_of_step = (0..spec.chunk_steps()).map(rows_of).collect();
+        let mut rows_of_step = vec![Vec::new(); spec.chunk_steps()];
+        for (index, row) in rows[..clean_rows].iter().enumerate() {
+            rows_of_step[row.step].push(index);
+        }
         Self { rows, clean_rows, rows_of_step, incoherent, unconditional }
     }
 }
