@@ -1,5 +1,6 @@
 """`origami serve --protocol openpi`, against openpi's own client."""
 
+import json
 import socket
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -12,7 +13,14 @@ from openpi_client.msgpack_numpy import packb
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.sync.client import connect
 
-from support.checkpoints import PROMPT, TINY, observation, real_tokenizer, write_checkpoint
+from support.checkpoints import (
+    PROMPT,
+    TINY,
+    observation,
+    real_tokenizer,
+    stats_path,
+    write_checkpoint,
+)
 from support.product import ROOT, assert_refused, export, infer, origami, try_export
 from support.serving import (
     PATIENCE,
@@ -194,6 +202,25 @@ def test_alohas_nested_pictures_and_joint_convention(tmp_path):
     expected = signs * infer(bundle, case)["actions"]
     expected[:, grippers] = (expected[:, grippers] + 1.1689) / 2.1123
     np.testing.assert_allclose(actions, expected, atol=1e-6)
+
+
+def test_a_trunk_torque_that_was_always_zero_in_training_is_given_as_zero(tmp_path):
+    policy = {"state": ["joints", "torque"], "max_prompt_tokens": 560}
+    checkpoint = write_checkpoint(tmp_path / "checkpoint", TINY, 130, **policy)
+    stats = json.loads(stats_path(checkpoint).read_text())
+    for values in stats["norm_stats"]["state"].values():
+        values[-7:] = [0] * 7
+    stats_path(checkpoint).write_text(json.dumps(stats))
+    bundle, key = export(checkpoint, tmp_path / "bundle"), "observation/state/joint_torque"
+
+    def actions(joints, torque):
+        torques = OBSERVATION[key].copy()
+        torques[joints] = torque
+        return openpi_client(server).infer(OBSERVATION | {key: torques})["actions"]
+
+    with serving(bundle, "openpi", "--raw") as server:
+        np.testing.assert_array_equal(actions(slice(58, 65), 30), actions(slice(58, 65), 0))
+        assert not np.array_equal(actions(57, 30), actions(57, 0))
 
 
 def test_a_key_for_an_unknown_camera_is_refused(tmp_path, capsys):

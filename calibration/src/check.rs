@@ -123,7 +123,7 @@ fn channels(
     spec: &Spec,
     reach: f64,
 ) -> Result<Vec<Channel>, Error> {
-    let (order, _) = spec.fit(robot).map_err(|error| Error::Refused(error.to_string()))?;
+    let order = spec.fit(robot).map_err(|error| Error::Refused(error.to_string()))?.joints;
     if spec.joints != robot.joints.len() {
         return Err(Error::Refused("the bundle has no statistics of this robot's joints".into()));
     }

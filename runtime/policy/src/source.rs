@@ -1,25 +1,20 @@
 use origami_robot::{
-    Cameras, Chunk, Continuity, Description, Group, Image, Insight, JointOrder, NameError, Plan,
-    Request, Source, SourceError, State,
+    Cameras, Chunk, Continuity, Description, Image, Insight, Plan, Request, Source, SourceError,
+    State,
 };
 
 use crate::history::ages;
-use crate::{ChunkingMode, History, Observation, Policy, Resize, Scaling, Spec};
+use crate::{ChunkingMode, Fit, FitError, History, Observation, Policy, Resize};
 
 /// Tick times are rounded, so steps that differ by less than this are the same.
 const STEP_ROUNDING: f64 = 1e-4;
-/// In N·m. No trunk joint that was really measured stays this close to zero.
-const NO_TORQUE: f64 = 0.01;
 
 /// A policy as the planner of one robot. Joints and cameras are matched by name.
 pub struct PolicySource {
     policy: Policy,
-    joints: JointOrder,
-    cameras: Vec<usize>,
+    fit: Fit,
     angles: History,
     torques: History,
-    /// For each of the robot's joints, whether training had only zeros for its torque.
-    unmeasured: Vec<bool>,
     touch: History,
     /// The actions of the last answer, and of the last one that took over.
     offered: Vec<f64>,
@@ -32,65 +27,20 @@ pub struct PolicySource {
 /// cameras, and how the request followed on. The plan waits for it.
 pub type Witness = Box<dyn FnMut(&State, Vec<Image>, Continuity) + Send>;
 
-impl Spec {
-    /// Where its joints and its cameras are among a robot's, if it fits that robot.
-    pub fn fit(&self, robot: &Description) -> Result<(JointOrder, Vec<usize>), FitError> {
-        let names = self.joint_names.as_ref().ok_or(FitError::Unnamed(self.actions.channels()))?;
-        let joints = robot.joint_order(names)?;
-        if self.reads_joints() && self.joints != names.len() {
-            return Err(FitError::State { policy: self.joints, robot: names.len() });
-        }
-        let tactile = State::zeroed(robot).tactile.len();
-        if self.tactile && self.tactile_values() != tactile {
-            return Err(FitError::Touch { policy: self.tactile_values(), robot: tactile });
-        }
-        let camera = |name: &String| {
-            let index = robot.cameras.iter().position(|camera| camera == name);
-            index.ok_or_else(|| FitError::Camera {
-                name: name.clone(),
-                known: robot.cameras.clone(),
-            })
-        };
-        Ok((joints, self.cameras.iter().map(camera).collect::<Result<_, _>>()?))
-    }
-}
-
-/// The challenge's data has zeros for the trunk's torques, where the robot reports real ones. The
-/// policy's torques start at channel `first`; the answer is in the robot's order.
-fn unmeasured_torques(
-    scaling: &Scaling,
-    first: usize,
-    order: &JointOrder,
-    robot: &Description,
-) -> Vec<bool> {
-    let is_idle =
-        |channel| [-1.0, 1.0].iter().all(|&end| scaling.restore(channel, end).abs() <= NO_TORQUE);
-    let mut unmeasured = vec![false; robot.joints.len()];
-    order.scatter(&(first..scaling.channels()).map(is_idle).collect::<Vec<_>>(), &mut unmeasured);
-    for (unmeasured, joint) in unmeasured.iter_mut().zip(&robot.joints) {
-        *unmeasured &= matches!(joint.group, Group::Body | Group::Neck);
-    }
-    unmeasured
-}
-
 impl PolicySource {
     /// Refuses a policy that does not fit the robot.
     pub fn new(policy: Policy, robot: &Description) -> Result<Self, FitError> {
         let spec = policy.spec();
-        let (joints, cameras) = spec.fit(robot)?;
+        let fit = spec.fit(robot)?;
         let touch = History::new(spec.touch_frames, spec.rate_hz);
         let angles = History::new(
             spec.history.state_frames,
             spec.rate_hz / spec.history.state_stride as f64,
         );
-        let first_torque = spec.state.channels() - spec.torque_values();
-        let unmeasured = unmeasured_torques(&spec.state, first_torque, &joints, robot);
         Ok(Self {
             policy,
-            joints,
-            cameras,
+            fit,
             torques: angles.clone(),
-            unmeasured,
             angles,
             touch,
             offered: Vec::new(),
@@ -140,12 +90,14 @@ impl PolicySource {
         let spec = self.policy.spec();
         // LeRobot's resize samples rather than averages, so it needs every pixel.
         let side = (spec.resize != Resize::Lerobot).then_some(spec.image_size);
-        let mut by_camera = vec![Vec::new(); self.cameras.len()];
+        let mut by_camera = vec![Vec::new(); self.fit.cameras.len()];
         for age in ages(spec.history.image_frames, spec.rate_hz / spec.history.image_stride as f64)
         {
             let images = match age.is_zero() {
-                true => port.frames(&self.cameras, side)?.into_iter().map(|it| it.image).collect(),
-                false => port.earlier(&self.cameras, age, side)?,
+                true => {
+                    port.frames(&self.fit.cameras, side)?.into_iter().map(|it| it.image).collect()
+                }
+                false => port.earlier(&self.fit.cameras, age, side)?,
             };
             by_camera.iter_mut().zip(images).for_each(|(frames, image)| frames.push(image));
         }
@@ -169,7 +121,7 @@ impl Source for PolicySource {
     fn demonstrated(&self) -> Option<Vec<[f64; 2]>> {
         let listed = self.policy.spec().demonstrated.as_ref()?;
         let mut ranges = listed.clone();
-        self.joints.scatter(listed, &mut ranges);
+        self.fit.joints.scatter(listed, &mut ranges);
         Some(ranges)
     }
 
@@ -179,16 +131,13 @@ impl Source for PolicySource {
     }
 
     fn cameras(&self) -> &[usize] {
-        &self.cameras
+        &self.fit.cameras
     }
 
     fn observe(&mut self, state: &State) {
-        let in_order = |values: &[f64]| self.joints.gather(values).collect::<Vec<_>>();
-        self.angles.push(state.time, &in_order(&state.joints));
+        self.angles.push(state.time, &self.fit.joints.gather(&state.joints));
         if self.policy.spec().torque {
-            let torques = state.torques.iter().zip(&self.unmeasured);
-            let as_trained = torques.map(|(&torque, &zero)| if zero { 0.0 } else { torque });
-            self.torques.push(state.time, &in_order(&as_trained.collect::<Vec<_>>()));
+            self.torques.push(state.time, &self.fit.joints.gather_torques(&state.torques));
         }
         if self.policy.spec().tactile {
             self.touch.push(state.time, &state.tactile);
@@ -218,7 +167,7 @@ impl Source for PolicySource {
         chunk.start = state.time;
         chunk.replan_steps = prediction.replan_steps;
         for (step, actions) in prediction.actions.chunks(chunk.joints).enumerate() {
-            self.joints.scatter(actions, chunk.step_mut(step));
+            self.fit.joints.scatter(actions, chunk.step_mut(step));
         }
         let [disagreement, gates, expert_usage] =
             [prediction.disagreement, prediction.gates, prediction.expert_usage]
@@ -231,22 +180,6 @@ impl Source for PolicySource {
     fn insight(&self) -> Insight {
         self.insight.clone()
     }
-}
-
-/// Why a policy cannot drive a robot.
-#[derive(Debug, thiserror::Error)]
-#[allow(missing_docs)]
-pub enum FitError {
-    #[error("the bundle does not name its {0} joints; list them as `joints` in policy.toml")]
-    Unnamed(usize),
-    #[error("the bundle's joints are not the robot's: {0}")]
-    Joints(#[from] NameError),
-    #[error("the policy reads {policy} joint values, but the robot has {robot}")]
-    State { policy: usize, robot: usize },
-    #[error("the policy reads {policy} fingertip values, but the robot has {robot}")]
-    Touch { policy: usize, robot: usize },
-    #[error("the policy needs the camera `{name}`, but the robot has {known:?}")]
-    Camera { name: String, known: Vec<String> },
 }
 
 #[cfg(test)]
@@ -311,21 +244,6 @@ mod tests {
     }
 
     #[test]
-    fn missing_and_unknown_names_are_refused() {
-        let mut names = testing::north_names();
-        names[3] = "tail".into();
-        let error = source(json!({ "joint_names": names }), vec![]).err().unwrap();
-        assert!(error.to_string().contains("no joint `tail`"), "{error}");
-
-        let fewer = json!({
-            "joint_names": testing::north_names()[..64], "joints": 64, "relative": vec![false; 64],
-            "state": testing::identity(64), "actions": testing::identity(64),
-        });
-        let error = source(fewer, vec![]).err().unwrap();
-        assert!(error.to_string().contains("`neck_joint_2` is not listed"), "{error}");
-    }
-
-    #[test]
     fn relative_and_absolute_encodings_of_a_path_give_the_same_chunks_on_a_moving_robot() {
         // Every joint moves 0.01 a step, and trails its target by 0.05.
         let ahead = |index: u16| 0.05 + 0.01 * f32::from(index / 65);
@@ -365,22 +283,5 @@ mod tests {
         assert_close(&first_steps(true, Some(6.5)), [6.5, 7.5, 2.0].into_iter());
         assert_close(&first_steps(false, Some(0.0)), [0.0, 1.0, 2.0].into_iter());
         assert_close(&first_steps(false, Some(29.0)), [29.0, 1.0, 2.0].into_iter());
-    }
-
-    #[test]
-    fn only_trunk_torques_that_training_never_saw_are_hidden() {
-        let robot = Description::north();
-        let names: Vec<_> = robot.joints.iter().rev().map(|joint| joint.name.clone()).collect();
-        let order = robot.joint_order(&names).unwrap();
-        // One other channel comes first, and of the torques only the last joint's was measured.
-        let mut scale = vec![0.01; 66];
-        scale[1] = 20.0;
-        let scaling = serde_json::json!({
-            "method": "range", "offset": vec![-0.005; 66], "scale": scale, "single_precision": false
-        });
-        let scaling = serde_json::from_value(scaling).unwrap();
-        let unmeasured = unmeasured_torques(&scaling, 1, &order, &robot);
-        let hidden: Vec<_> = (0..65).filter(|&joint| unmeasured[joint]).collect();
-        assert_eq!(hidden, [58, 59, 60, 61, 62, 63]);
     }
 }

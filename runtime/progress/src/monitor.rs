@@ -154,12 +154,12 @@ fn looker(
         policy.cameras.iter().position(|it| it == name).ok_or_else(|| Error::Camera(name.clone()))
     };
     let places = own.cameras.iter().map(place).collect::<Result<Vec<_>, _>>()?;
-    let (order, _) = own.fit(robot)?;
+    let joints = own.fit(robot)?.joints;
     Ok(move |state: &State, images: Vec<Image>| {
         let mut images: Vec<_> = images.into_iter().map(Some).collect();
         let observation = Observation {
             images: places.iter().filter_map(|&place| images[place].take()).collect(),
-            joints: order.gather(&state.joints).collect(),
+            joints: joints.gather(&state.joints),
             tactile: state.tactile.clone(),
             ..Observation::default()
         };

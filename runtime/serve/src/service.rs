@@ -4,8 +4,8 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-use origami_policy::{Convention, FitError, Keys, Observation, Policy, Spec};
-use origami_robot::{Description, JointOrder};
+use origami_policy::{Convention, FitError, JointFit, Keys, Observation, Policy, Spec};
+use origami_robot::Description;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
@@ -33,7 +33,7 @@ pub struct Service {
     pub(crate) options: Options,
     keys: Keys,
     /// From the order of the joints on the wire to the bundle's, if they are North's.
-    order: Option<JointOrder>,
+    order: Option<JointFit>,
     shaper: Option<Mutex<Shaper>>,
 }
 
@@ -89,11 +89,8 @@ impl Service {
             return Err(SetupError::HasMemory);
         }
         let mut north = Description::north();
-        let names = spec.joint_names.as_deref().unwrap_or_default();
-        let is_north = north.joint_order(names).is_ok()
-            && (spec.joints == names.len() || !spec.reads_joints());
-        if is_north && keys.is_some() {
-            let listed = names.iter().filter_map(|name| north.joint(name));
+        if keys.is_some() && JointFit::new(spec, &north).is_ok() {
+            let listed = spec.joint_names.iter().flatten().filter_map(|name| north.joint(name));
             north.joints = listed.map(|joint| north.joints[joint].clone()).collect();
         }
         let keys = keys.cloned().unwrap_or_else(|| challenge::keys(spec));
@@ -101,9 +98,9 @@ impl Service {
         {
             return Err(SetupError::NotAloha);
         }
-        let shaper = (is_north && !options.raw)
+        let order = JointFit::new(spec, &north).ok();
+        let shaper = (order.is_some() && !options.raw)
             .then(|| Mutex::new(Shaper::new(&north.joints, spec.chunk_steps(), spec.rate_hz)));
-        let order = north.joint_order(names).ok().filter(|_| is_north);
         Ok(Self { spec: spec.clone(), options, keys, order, shaper })
     }
 
@@ -123,7 +120,7 @@ impl Service {
             true => joined(map, &keys.state, state_values)?,
             false => vec![0.0; state_values],
         };
-        let mut joints = self.in_policy_order(&measured);
+        let mut joints = self.order.as_ref().map_or(measured.clone(), |it| it.gather(&measured));
         if let Some(Convention::Aloha) = keys.convention {
             aloha::state_for_policy(&mut joints);
         }
@@ -131,9 +128,10 @@ impl Service {
             true => joined(map, &keys.tactile, spec.tactile_values())?,
             false => Vec::new(),
         };
-        let torque = match spec.torque {
-            true => self.in_policy_order(&joined(map, &keys.torque, spec.joints)?),
-            false => Vec::new(),
+        let torque = match (spec.torque, &self.order) {
+            (true, Some(order)) => order.gather_torques(&joined(map, &keys.torque, state_values)?),
+            (true, None) => joined(map, &keys.torque, state_values)?,
+            (false, _) => Vec::new(),
         };
         let images = keys.cameras.iter().map(|key| request::image(map, key));
         let observation = Observation {
@@ -144,10 +142,6 @@ impl Service {
             previous: Vec::new(),
         };
         Ok(Question { observation, measured, prompt: request::prompt(map)? })
-    }
-
-    fn in_policy_order(&self, values: &[f64]) -> Vec<f64> {
-        self.order.as_ref().map_or_else(|| values.to_vec(), |order| order.gather(values).collect())
     }
 
     pub(crate) fn answer(
