@@ -1,23 +1,24 @@
 //! NumPy's arrays and scalars, in the MessagePack form that both protocols take from openpi.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use origami_robot::{Image, PixelFormat};
 
-use crate::value::Value;
+use crate::value::{Pieces, Value};
 
 const MAX_RANK: usize = 8;
 
 /// An array whose bytes agree with its type and shape.
 pub struct Array<'a> {
-    pub dtype: &'a str,
+    pub dtype: Cow<'a, str>,
     pub shape: Vec<usize>,
-    data: &'a [u8],
+    data: &'a Pieces<'a>,
 }
 
 impl<'a> Array<'a> {
-    pub fn parse(value: &Value<'a>) -> Option<Self> {
-        let (Value::Bool(true), Value::List(sides), &Value::Binary(data)) =
+    pub fn parse(value: &'a Value<'a>) -> Option<Self> {
+        let (Value::Bool(true), Value::List(sides), Value::Binary(data)) =
             (value.get("__ndarray__")?, value.get("shape")?, value.get("data")?)
         else {
             return None;
@@ -27,18 +28,18 @@ impl<'a> Array<'a> {
             _ => None,
         };
         let shape: Vec<_> = sides.iter().map(side).collect::<Option<_>>()?;
-        let dtype = str::from_utf8(value.get("dtype")?.bytes()?).ok()?;
+        let dtype = value.get("dtype")?.utf8()?;
         let bytes =
-            shape.iter().try_fold(item_size(dtype)?, |size, &side| size.checked_mul(side))?;
+            shape.iter().try_fold(item_size(&dtype)?, |size, &side| size.checked_mul(side))?;
         (shape.len() <= MAX_RANK && bytes == data.len()).then_some(Self { dtype, shape, data })
     }
 
     /// Its values, if they are numbers. Its length must have been checked, since this copies them.
     pub fn numbers(&self) -> Option<Vec<f64>> {
-        fn read<const N: usize>(data: &[u8], number: fn([u8; N]) -> f64) -> Vec<f64> {
-            data.as_chunks().0.iter().copied().map(number).collect()
+        fn read<const N: usize>(data: &Pieces<'_>, number: fn([u8; N]) -> f64) -> Vec<f64> {
+            data.joined().as_chunks().0.iter().copied().map(number).collect()
         }
-        Some(match self.dtype {
+        Some(match &*self.dtype {
             "<f4" => read(self.data, |bytes| f32::from_le_bytes(bytes).into()),
             "<f8" => read(self.data, f64::from_le_bytes),
             "<i4" => read(self.data, |bytes| i32::from_le_bytes(bytes).into()),
@@ -49,8 +50,8 @@ impl<'a> Array<'a> {
 
     /// An RGB picture, channels last or first, in bytes or in floats from 0 to 1.
     pub fn image(&self) -> Option<Image> {
-        let values = match self.dtype {
-            "|u1" => self.data.to_vec(),
+        let values = match &*self.dtype {
+            "|u1" => self.data.joined().into_owned(),
             // openpi multiplies in the array's own precision, and rounds down.
             "<f4" => self.levels(|value| (255.0 * value as f32).into())?,
             "<f8" => self.levels(|value| 255.0 * value)?,
@@ -73,7 +74,8 @@ impl<'a> Array<'a> {
         if !self.dtype.starts_with("<U") || self.len() != 1 {
             return None;
         }
-        let codes = self.data.as_chunks().0.iter().copied().map(u32::from_le_bytes);
+        let bytes = self.data.joined();
+        let codes = bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes);
         codes.take_while(|&code| code != 0).map(char::from_u32).collect()
     }
 
@@ -102,10 +104,10 @@ pub fn unwrap_scalar<'v, 'a>(value: &'v Value<'a>) -> &'v Value<'a> {
 pub fn float_table(data: &[u8], columns: usize) -> Value<'_> {
     let shape = [data.len() / size_of::<f32>() / columns, columns].map(Value::count);
     Value::Map(vec![
-        (Value::Binary(b"__ndarray__"), Value::Bool(true)),
-        (Value::Binary(b"data"), Value::Binary(data)),
-        (Value::Binary(b"dtype"), Value::Text("<f4")),
-        (Value::Binary(b"shape"), Value::List(shape.into())),
+        (Value::binary(b"__ndarray__"), Value::Bool(true)),
+        (Value::binary(b"data"), Value::binary(data)),
+        (Value::binary(b"dtype"), Value::text("<f4")),
+        (Value::binary(b"shape"), Value::List(shape.into())),
     ])
 }
 

@@ -37,7 +37,7 @@ pub fn entry<'v, 'a>(map: &'v Value<'a>, key: &str) -> Result<&'v Value<'a>, Req
     map.find(key).ok_or_else(|| RequestError::Missing(key.into()))
 }
 
-pub fn array<'a>(map: &Value<'a>, key: &str) -> Result<Array<'a>, RequestError> {
+pub fn array<'a>(map: &'a Value<'a>, key: &str) -> Result<Array<'a>, RequestError> {
     Array::parse(entry(map, key)?).ok_or_else(|| {
         RequestError::wrong(key, "a NumPy array of numbers whose bytes fit its dtype and shape")
     })
@@ -76,10 +76,8 @@ pub fn prompt(map: &Value<'_>) -> Result<Option<String>, RequestError> {
     let Some(value) = map.get("prompt").filter(|value| **value != Value::Nil) else {
         return Ok(None);
     };
-    let text = match unwrap_scalar(value).bytes() {
-        Some(bytes) => str::from_utf8(bytes).ok().map(String::from),
-        None => Array::parse(value).and_then(|array| array.text()),
-    };
+    let plain = unwrap_scalar(value).utf8().map(String::from);
+    let text = plain.or_else(|| Array::parse(value)?.text());
     let expected = || format!("text of at most {MAX_PROMPT_BYTES} bytes");
     let text = text.filter(|text| text.len() <= MAX_PROMPT_BYTES);
     text.map(Some).ok_or_else(|| RequestError::wrong("prompt", expected()))

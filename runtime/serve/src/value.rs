@@ -1,4 +1,7 @@
-//! MessagePack that borrows from its buffer, so that a picture is not copied to be parsed.
+//! MessagePack that borrows from the pieces that a message arrived in, so that they need not be
+//! joined, and a picture is not copied to be parsed.
+
+use std::borrow::Cow;
 
 use rmp::Marker;
 use rmp::encode::{self, ValueWriteError};
@@ -14,23 +17,51 @@ pub enum Value<'a> {
     Bool(bool),
     Integer(i64),
     Float(f64),
-    Text(&'a str),
-    Binary(&'a [u8]),
+    Text(Cow<'a, str>),
+    Binary(Pieces<'a>),
     List(Vec<Self>),
     Map(Vec<(Self, Self)>),
 }
 
+/// Bytes that may lie in several places.
+#[derive(Clone, Debug)]
+pub struct Pieces<'a>(Vec<&'a [u8]>);
+
+impl<'a> Pieces<'a> {
+    pub fn len(&self) -> usize {
+        self.0.iter().map(|piece| piece.len()).sum()
+    }
+
+    pub fn joined(&self) -> Cow<'a, [u8]> {
+        if let [only] = self.0[..] { only.into() } else { self.0.concat().into() }
+    }
+}
+
+impl PartialEq for Pieces<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.joined() == other.joined()
+    }
+}
+
 impl<'a> Value<'a> {
     /// Parses a message that must be one map. After an error, the map has the entries before it.
-    pub fn parse_map(bytes: &'a [u8]) -> (Self, Result<(), ParseError>) {
-        let mut parser = Parser { rest: bytes, values_left: MAX_VALUES };
+    pub fn parse_map(pieces: &[&'a [u8]]) -> (Self, Result<(), ParseError>) {
+        let mut parser = Parser { rest: &[], later: pieces, values_left: MAX_VALUES };
         let mut entries = Vec::new();
         let result = parser.message(&mut entries);
         (Self::Map(entries), result)
     }
 
     pub fn map(entries: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
-        Self::Map(entries.into_iter().map(|(key, value)| (Self::Text(key), value)).collect())
+        Self::Map(entries.into_iter().map(|(key, value)| (Self::text(key), value)).collect())
+    }
+
+    pub fn text(text: &'a str) -> Self {
+        Self::Text(text.into())
+    }
+
+    pub fn binary(bytes: &'a [u8]) -> Self {
+        Self::Binary(Pieces(vec![bytes]))
     }
 
     pub fn count(count: usize) -> Self {
@@ -40,8 +71,12 @@ impl<'a> Value<'a> {
     /// A map's entry, whether its key is text or binary.
     pub fn get(&self, key: &str) -> Option<&Self> {
         let Self::Map(entries) = self else { return None };
-        let entry = entries.iter().rfind(|(name, _)| name.bytes() == Some(key.as_bytes()));
-        entry.map(|(_, value)| value)
+        let is_key = |name: &Self| match name {
+            Self::Text(text) => text == key,
+            Self::Binary(bytes) => bytes.len() == key.len() && bytes.joined() == key.as_bytes(),
+            _ => false,
+        };
+        entries.iter().rfind(|(name, _)| is_key(name)).map(|(_, value)| value)
     }
 
     /// The entry with this key, or else the one that it reaches as a path through nested maps.
@@ -52,10 +87,11 @@ impl<'a> Value<'a> {
         })
     }
 
-    pub fn bytes(&self) -> Option<&'a [u8]> {
-        match *self {
-            Self::Text(text) => Some(text.as_bytes()),
-            Self::Binary(bytes) => Some(bytes),
+    /// Text, whether it came as a string or as binary.
+    pub fn utf8(&self) -> Option<Cow<'_, str>> {
+        match self {
+            Self::Text(text) => Some(Cow::Borrowed(text)),
+            Self::Binary(bytes) => decode(bytes),
             _ => None,
         }
     }
@@ -83,7 +119,7 @@ impl<'a> Value<'a> {
             Self::Integer(value) => encode::write_sint(out, *value).map(drop),
             Self::Float(value) => encode::write_f64(out, *value),
             Self::Text(text) => encode::write_str(out, text),
-            Self::Binary(bytes) => encode::write_bin(out, bytes),
+            Self::Binary(bytes) => encode::write_bin(out, &bytes.joined()),
             Self::List(items) => {
                 encode::write_array_len(out, items.len() as u32)?;
                 items.iter().try_for_each(|item| item.write(out))
@@ -93,6 +129,13 @@ impl<'a> Value<'a> {
                 entries.iter().flat_map(|(key, value)| [key, value]).try_for_each(|v| v.write(out))
             }
         }
+    }
+}
+
+fn decode<'a>(bytes: &Pieces<'a>) -> Option<Cow<'a, str>> {
+    match bytes.joined() {
+        Cow::Borrowed(bytes) => str::from_utf8(bytes).ok().map(Cow::from),
+        Cow::Owned(bytes) => String::from_utf8(bytes).ok().map(Cow::from),
     }
 }
 
@@ -115,18 +158,23 @@ pub enum ParseError {
     Extension,
 }
 
-struct Parser<'a> {
+struct Parser<'a, 'list> {
+    /// What is left of the piece that is being read.
     rest: &'a [u8],
+    later: &'list [&'a [u8]],
     values_left: usize,
 }
 
-impl<'a> Parser<'a> {
+impl<'a> Parser<'a, '_> {
     fn message(&mut self, entries: &mut Vec<(Value<'a>, Value<'a>)>) -> Result<(), ParseError> {
-        let length = rmp::decode::read_map_len(&mut self.rest).map_err(|_| ParseError::NotMap)?;
+        let length = match self.byte().map(Marker::from_u8) {
+            Ok(map @ (Marker::FixMap(_) | Marker::Map16 | Marker::Map32)) => self.field(map)?,
+            _ => return Err(ParseError::NotMap),
+        };
         for _ in 0..length {
             entries.push((self.value(1)?, self.value(1)?));
         }
-        if self.rest.is_empty() { Ok(()) } else { Err(ParseError::Trailing) }
+        if self.byte().is_err() { Ok(()) } else { Err(ParseError::Trailing) }
     }
 
     fn value(&mut self, depth: usize) -> Result<Value<'a>, ParseError> {
@@ -134,7 +182,7 @@ impl<'a> Parser<'a> {
             return Err(ParseError::TooDeep);
         }
         self.values_left = self.values_left.checked_sub(1).ok_or(ParseError::TooMany)?;
-        let marker = Marker::from_u8(self.take(1)?[0]);
+        let marker = Marker::from_u8(self.byte()?);
         let field = self.field(marker)?;
         let length = field as usize;
         Ok(match marker {
@@ -151,7 +199,7 @@ impl<'a> Parser<'a> {
             Marker::F32 => Value::Float(f32::from_bits(field as u32).into()),
             Marker::F64 => Value::Float(f64::from_bits(field)),
             Marker::FixStr(_) | Marker::Str8 | Marker::Str16 | Marker::Str32 => {
-                Value::Text(str::from_utf8(self.take(length)?).map_err(|_| ParseError::NotUtf8)?)
+                Value::Text(decode(&self.take(length)?).ok_or(ParseError::NotUtf8)?)
             }
             Marker::Bin8 | Marker::Bin16 | Marker::Bin32 => Value::Binary(self.take(length)?),
             // A length is only a claim, so nothing is reserved for it.
@@ -179,11 +227,31 @@ impl<'a> Parser<'a> {
             U64 | I64 | F64 => 8,
             _ => 0,
         };
-        Ok(self.take(width)?.iter().fold(0, |field, &byte| field << 8 | u64::from(byte)))
+        (0..width).try_fold(0, |field, _| Ok(field << 8 | u64::from(self.byte()?)))
     }
 
-    fn take(&mut self, length: usize) -> Result<&'a [u8], ParseError> {
-        self.rest.split_off(..length).ok_or(ParseError::CutOff)
+    fn byte(&mut self) -> Result<u8, ParseError> {
+        Ok(self.piece(1)?[0])
+    }
+
+    fn take(&mut self, mut length: usize) -> Result<Pieces<'a>, ParseError> {
+        let mut pieces = Vec::new();
+        while length > 0 {
+            let piece = self.piece(length)?;
+            length -= piece.len();
+            pieces.push(piece);
+        }
+        Ok(Pieces(pieces))
+    }
+
+    /// The next bytes that lie together: at least one, and at most `most`.
+    fn piece(&mut self, most: usize) -> Result<&'a [u8], ParseError> {
+        while self.rest.is_empty() {
+            self.rest = self.later.split_off_first().ok_or(ParseError::CutOff)?;
+        }
+        let piece;
+        (piece, self.rest) = self.rest.split_at(most.min(self.rest.len()));
+        Ok(piece)
     }
 }
 
@@ -195,16 +263,20 @@ mod tests {
 
     proptest! {
         #[test]
-        fn a_message_comes_back_and_no_part_of_it_passes_for_one(
+        fn a_message_comes_back_from_any_pieces_and_no_part_of_it_passes_for_one(
             bits: i64, shift in 0..64, float in -1e300..1e300, text: String, binary: Vec<u8>,
+            piece in 1..40_usize,
         ) {
             let numbers = vec![Value::Integer(bits >> shift), Value::Float(float), Value::Nil];
-            let inner = Value::map([(&text[..], Value::Binary(&binary)), ("", Value::Bool(true))]);
+            let inner = Value::map([(&text[..], Value::binary(&binary)), ("", Value::Bool(true))]);
             let message = Value::map([("numbers", Value::List(numbers)), ("inner", inner)]);
             let bytes = message.encode();
-            prop_assert_eq!(Value::parse_map(&bytes), (message, Ok(())));
+            let mut pieces: Vec<_> = bytes.chunks(piece).flat_map(|piece| [piece, &[]]).collect();
+            prop_assert_eq!(Value::parse_map(&pieces), (message, Ok(())));
+            pieces.push(&[0]);
+            prop_assert_eq!(Value::parse_map(&pieces).1, Err(ParseError::Trailing));
             for end in 1..bytes.len() {
-                prop_assert_eq!(Value::parse_map(&bytes[..end]).1, Err(ParseError::CutOff));
+                prop_assert_eq!(Value::parse_map(&[&bytes[..end]]).1, Err(ParseError::CutOff));
             }
         }
     }
@@ -215,7 +287,7 @@ mod tests {
         let long = [&[0xdd, 0xff, 0xff, 0xff, 0xff][..], &vec![0xc0; 1 << 20]].concat();
         for (excess, error) in [(deep, ParseError::TooDeep), (long, ParseError::TooMany)] {
             let bytes = [b"\x82\xa2id\x07\xa1x", &excess[..]].concat();
-            let (message, result) = Value::parse_map(&bytes);
+            let (message, result) = Value::parse_map(&[&bytes]);
             assert_eq!((message.get("id"), result), (Some(&Value::Integer(7)), Err(error)));
         }
     }

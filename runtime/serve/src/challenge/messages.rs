@@ -88,7 +88,7 @@ impl Envelope {
 
     pub fn of(request: &Value<'_>) -> Self {
         Self(Self::FIELDS.map(|field| match request.get(field) {
-            Some(&Value::Text(text)) if text.len() <= MAX_ID_BYTES => text.into(),
+            Some(Value::Text(text)) if text.len() <= MAX_ID_BYTES => text.to_string(),
             _ => String::new(),
         }))
     }
@@ -108,15 +108,15 @@ impl Envelope {
     }
 
     pub fn metadata(&self, north: &Description, horizon: usize) -> Vec<u8> {
-        let names = north.joints.iter().map(|joint| Value::Text(&joint.name));
+        let names = north.joints.iter().map(|joint| Value::text(&joint.name));
         let metadata = Value::map([
-            ("protocol_version", Value::Text("origami-v1")),
+            ("protocol_version", Value::text("origami-v1")),
             ("action_dim", Value::count(north.joints.len())),
             ("action_horizon", Value::count(horizon)),
-            ("action_type", Value::Text("absolute_joint_position")),
-            ("action_units", Value::Text("radians")),
+            ("action_type", Value::text("absolute_joint_position")),
+            ("action_units", Value::text("radians")),
             ("joint_names", Value::List(names.collect())),
-            ("execution_mode", Value::Text("async")),
+            ("execution_mode", Value::text("async")),
         ]);
         self.reply([("metadata", metadata)])
     }
@@ -140,15 +140,15 @@ impl Envelope {
         };
         let message = error.to_string();
         let fields = [
-            ("code", Value::Text(code)),
-            ("message", Value::Text(&message)),
+            ("code", Value::text(code)),
+            ("message", Value::text(&message)),
             ("retryable", Value::Bool(retryable)),
         ];
         self.reply([("error", Value::map(fields))])
     }
 
     fn reply<'a>(&'a self, body: impl IntoIterator<Item = (&'a str, Value<'a>)>) -> Vec<u8> {
-        let echo = Self::FIELDS.into_iter().zip(self.0.iter().map(|text| Value::Text(text)));
+        let echo = Self::FIELDS.into_iter().zip(self.0.iter().map(|text| Value::text(text)));
         Value::map(echo.chain(body)).encode()
     }
 }

@@ -6,8 +6,8 @@
 mod environment;
 mod messages;
 
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
-use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -30,8 +30,6 @@ use crate::{MAX_REQUEST_BYTES, Options, Service, SetupError};
 const QUEUE: usize = 4;
 /// A client resets and then infers at once, so a reset waits this long for the model to load.
 const RESET_PATIENCE: Duration = Duration::from_secs(5);
-/// How much of an oversized request is read, to find its envelope.
-const ENVELOPE_BYTES: usize = 64 << 10;
 
 /// Refuses a bundle that does not fit the challenge's robot.
 pub fn service(spec: &Spec, options: Options) -> Result<Service, SetupError> {
@@ -61,7 +59,6 @@ impl Server {
             service: service.clone(),
             session: environment.session,
             north: Description::north(),
-            buffer: Mutex::default(),
             jobs,
         });
         let (policy, loading) = mpsc::sync_channel(1);
@@ -102,8 +99,6 @@ struct Desk {
     service: Arc<Service>,
     session: String,
     north: Description,
-    /// A payload arrives in pieces. Joining them in fresh memory would cost a fault for each page.
-    buffer: Mutex<Vec<u8>>,
     jobs: SyncSender<Job>,
 }
 
@@ -121,12 +116,13 @@ struct Call {
 
 impl Desk {
     fn receive(&self, operation: Operation, query: Query) {
-        let mut buffer = self.buffer.lock().expect("parsing cannot panic");
-        let is_whole = copy_payload(&query, &mut buffer);
-        let (request, parsed) = Value::parse_map(&buffer);
+        let payload = query.payload().cloned().unwrap_or_default();
+        let (request, parsed) = Value::parse_map(&payload.slices().collect::<Vec<_>>());
         let call = Call { query, operation, envelope: Envelope::of(&request) };
-        let parsed =
-            if is_whole { parsed.map_err(Into::into) } else { Err(RequestError::TooLarge) };
+        let parsed = match payload.len() {
+            ..=MAX_REQUEST_BYTES => parsed.map_err(Into::into),
+            _ => Err(RequestError::TooLarge),
+        };
         let question =
             parsed.and_then(|()| call.envelope.check(operation, &self.session)).and_then(|()| {
                 (operation == Operation::Infer).then(|| self.read(&request)).transpose()
@@ -154,19 +150,6 @@ impl Desk {
         }
         Ok(question)
     }
-}
-
-/// False if the payload is too large, and only its beginning was copied.
-fn copy_payload(query: &Query, buffer: &mut Vec<u8>) -> bool {
-    buffer.clear();
-    let Some(payload) = query.payload() else { return true };
-    let is_whole = payload.len() <= MAX_REQUEST_BYTES;
-    for slice in payload.slices() {
-        if is_whole || buffer.len() < ENVELOPE_BYTES {
-            buffer.extend_from_slice(slice);
-        }
-    }
-    is_whole
 }
 
 impl Call {

@@ -59,7 +59,7 @@ impl<'a> Connection<'a> {
 
     fn metadata(&self) -> Vec<u8> {
         let spec = &self.service.spec;
-        let prompts = spec.tokens.prompts.iter().map(|prompt| Value::Text(&prompt.text));
+        let prompts = spec.tokens.prompts.iter().map(|prompt| Value::text(&prompt.text));
         Value::map([
             ("action_horizon", Value::count(spec.chunk_steps())),
             ("action_dim", Value::count(spec.actions.channels())),
@@ -71,7 +71,7 @@ impl<'a> Connection<'a> {
     }
 
     fn answer(&mut self, bytes: &[u8]) -> Result<Answer, Refusal> {
-        let (request, parsed) = Value::parse_map(bytes);
+        let (request, parsed) = Value::parse_map(&[bytes]);
         parsed.map_err(RequestError::from)?;
         let question = self.service.read(&request)?;
         // The lock is never held while a socket is read or written.
