@@ -21,6 +21,8 @@ const MODE: u32 = 0o660;
 const MAX_REQUEST: u64 = 64;
 const MAX_REPLY: u64 = 1 << 16;
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// The pause after a client that could not be taken, as when descriptors have run out.
+const BACK_OFF: Duration = Duration::from_millis(20);
 const STATUS: &str = "status";
 const SERVICE_PATH: &str = "/run/origami/origami.sock";
 
@@ -65,13 +67,7 @@ impl Remote {
         let handle = OwnedFd::from(listener.try_clone()?).into();
         fs::hard_link(&born, path)?;
         let remote = Self { path: path.into(), handle };
-        thread::Builder::new().name("remote".into()).spawn(move || {
-            for client in listener.incoming().map_while(Result::ok) {
-                // A client that says nothing must not hold up the next one's pause.
-                let console = console.clone();
-                let _ = thread::Builder::new().spawn(move || answer(&client, &console));
-            }
-        })?;
+        thread::Builder::new().name("remote".into()).spawn(move || attend(&listener, &console))?;
         Ok(remote)
     }
 
@@ -100,6 +96,21 @@ fn clear(path: &Path) -> io::Result<()> {
         Ok(_) => Err(io::Error::other("another run is listening there")),
         Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => fs::remove_file(path),
         Err(error) => Err(error),
+    }
+}
+
+fn attend(listener: &UnixListener, console: &Console) {
+    for client in listener.incoming() {
+        match client {
+            // A client that says nothing must not hold up the next one's pause.
+            Ok(client) => {
+                let console = console.clone();
+                let _ = thread::Builder::new().spawn(move || answer(&client, &console));
+            }
+            // The socket has been shut down.
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => return,
+            Err(_) => thread::sleep(BACK_OFF),
+        }
     }
 }
 
