@@ -15,8 +15,13 @@ pub enum Error {
         "{0} cannot be loaded; install CUDA 12.6 or later, or add its folder to LD_LIBRARY_PATH"
     )]
     NoLibrary(&'static str),
-    #[error("the NVIDIA driver is for CUDA {major}.{minor}, and 12.6 or later is needed")]
-    OldDriver { major: i32, minor: i32 },
+    #[error("the NVIDIA driver is for CUDA {0}, and 12.6 or later is needed")]
+    OldDriver(String),
+    #[error(
+        "the {library} that was found is version {own}, and the driver is for CUDA {driver}; put one \
+         of 12.6 or later, and of no later major release than the driver, first on LD_LIBRARY_PATH"
+    )]
+    LibraryRelease { library: &'static str, own: String, driver: String },
     #[error("{needs} needs a GPU of sm_{least} or later, and this one is sm_{architecture}")]
     OldGpu { needs: &'static str, least: usize, architecture: usize },
     #[error("NVRTC {version} cannot compile for this GPU, which is sm_{architecture}")]

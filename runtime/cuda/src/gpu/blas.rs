@@ -44,10 +44,10 @@ pub(super) struct Description {
 }
 
 impl Blas {
-    /// Loads the library, and gives its version.
-    pub fn probe() -> Result<usize, Error> {
+    /// Loads the library, and gives its version: 120604 for 12.6.4.
+    pub fn probe() -> Result<i32, Error> {
         // SAFETY: the version is asked only of a library that has loaded.
-        let version = unsafe { sys::is_culib_present().then(|| sys::cublasLtGetVersion()) };
+        let version = unsafe { sys::is_culib_present().then(|| sys::cublasLtGetVersion() as i32) };
         version.ok_or(Error::NoLibrary("libcublasLt.so"))
     }
 

@@ -6,13 +6,14 @@ use cudarc::nvrtc::{result, sys};
 
 use super::During;
 use super::cache::DiskCache;
+use super::probe::Release;
 use crate::Error;
 use crate::step::Kernel;
 
 const INSTRUCTIONS: &str = include_str!("../../kernels/ptx.cuh");
 
 pub(crate) struct Compiler {
-    version: String,
+    pub release: Release,
     architecture: usize,
 }
 
@@ -37,15 +38,15 @@ impl Compiler {
             sys::nvrtcGetSupportedArchs(known.as_mut_ptr()).result().during("opening NVRTC")?;
             known
         };
-        let version = format!("{major}.{minor}");
+        let release = Release(major, minor);
         if !known.contains(&(architecture as i32)) {
-            return Err(Error::OldCompiler { version, architecture });
+            return Err(Error::OldCompiler { version: release.to_string(), architecture });
         }
-        Ok(Self { version, architecture })
+        Ok(Self { release, architecture })
     }
 
     pub fn cached(&self, cache: &DiskCache, kernel: &Kernel) -> Result<Vec<u8>, Error> {
-        let key = format!("{} {:?} {}", self.version, self.options(), kernel.source(INSTRUCTIONS));
+        let key = format!("{} {:?} {}", self.release, self.options(), kernel.source(INSTRUCTIONS));
         if let Some(cubin) = cache.read(&key) {
             return Ok(cubin);
         }

@@ -18,6 +18,7 @@ use self::blas::{Algorithm, Blas, Description};
 use self::cache::DiskCache;
 use self::compiler::Compiler;
 use self::driver::{Allocation, Function, HostAllocation};
+use self::probe::Release;
 use self::tuning::Tuner;
 use crate::device::{Address, Chip, Device, Graph, Pinned};
 use crate::step::{Kernel, Shape, Step, Work};
@@ -47,10 +48,12 @@ unsafe impl Send for Gpu {}
 impl Gpu {
     /// Fails at once, and with the reason, on a machine that cannot run the engine.
     pub fn open() -> Result<Self, Error> {
-        let probe::Found { context, name, chip, dependent_launch } = probe::find()?;
+        let probe::Found { context, driver, name, chip, dependent_launch } = probe::find()?;
         let compiler = Compiler::open(chip.architecture)?;
-        let platform =
-            format!("{name}, {} processors, cuBLASLt {}", chip.processors, Blas::probe()?);
+        driver.admit("libnvrtc", compiler.release)?;
+        let blas_version = Blas::probe()?;
+        driver.admit("libcublasLt", Release(blas_version / 10_000, blas_version / 100 % 100))?;
+        let platform = format!("{name}, {} processors, cuBLASLt {blas_version}", chip.processors);
         let stream = context.new_stream().during("opening the GPU")?;
         let workspace =
             Allocation::zeroed(&stream, blas::WORKSPACE_BYTES).during("opening the GPU")?;

@@ -1,7 +1,7 @@
 //! Finds the GPU. cudarc panics when a library is missing, so each is tried before it is called.
 
-use std::env;
 use std::sync::Arc;
+use std::{env, fmt};
 
 use cudarc::driver::sys::CUdevice_attribute::{
     CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
@@ -15,11 +15,34 @@ use crate::device::Chip;
 /// Lists techniques to do without, so that the worth of each can be measured.
 const WITHOUT: &str = "ORIGAMI_CUDA_WITHOUT";
 const TECHNIQUES: [&str; 2] = ["dependent-launch", "skinny-products"];
-/// CUDA 12.6, which JetPack 6 has.
-const OLDEST_DRIVER: i32 = 12060;
+
+/// A release of CUDA, by its major and minor numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Release(pub i32, pub i32);
+
+impl Release {
+    /// The one that JetPack 6 has.
+    const OLDEST: Self = Self(12, 6);
+
+    /// Refuses a library that is too old, or of a later major release than this driver. The loader
+    /// takes whichever it finds first, and such a one would fail later, in words that name no cause.
+    pub fn admit(self, library: &'static str, own: Self) -> Result<(), Error> {
+        if own >= Self::OLDEST && own.0 <= self.0 {
+            return Ok(());
+        }
+        Err(Error::LibraryRelease { library, own: own.to_string(), driver: self.to_string() })
+    }
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}.{}", self.0, self.1)
+    }
+}
 
 pub(super) struct Found {
     pub context: Arc<CudaContext>,
+    pub driver: Release,
     pub name: String,
     pub chip: Chip,
     pub dependent_launch: bool,
@@ -38,8 +61,9 @@ pub(super) fn find() -> Result<Found, Error> {
     let (action, mut version) = ("opening the GPU", 0);
     // SAFETY: it writes one integer.
     unsafe { sys::cuDriverGetVersion(&mut version) }.result().during(action)?;
-    if version < OLDEST_DRIVER {
-        return Err(Error::OldDriver { major: version / 1000, minor: version % 1000 / 10 });
+    let driver = Release(version / 1000, version % 1000 / 10);
+    if driver < Release::OLDEST {
+        return Err(Error::OldDriver(driver.to_string()));
     }
     let (major, minor) = context.compute_capability().during(action)?;
     let attribute =
@@ -52,7 +76,7 @@ pub(super) fn find() -> Result<Found, Error> {
     };
     chip.require("bf16", 80)?;
     let dependent_launch = dependent_launch && chip.architecture >= 90;
-    Ok(Found { name: context.name().during(action)?, context, chip, dependent_launch })
+    Ok(Found { name: context.name().during(action)?, context, driver, chip, dependent_launch })
 }
 
 /// Whether each of [`TECHNIQUES`] is left on.
@@ -71,6 +95,17 @@ fn techniques(without: &str) -> Result<[bool; 2], Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_library_must_be_recent_and_of_no_later_major_release_than_the_driver() {
+        for (driver, own) in [((12, 6), (12, 6)), ((12, 6), (12, 9)), ((13, 0), (12, 8))] {
+            Release(driver.0, driver.1).admit("NVRTC", Release(own.0, own.1)).unwrap();
+        }
+        for own in [Release(11, 8), Release(12, 0), Release(13, 0)] {
+            let error = Release(12, 8).admit("NVRTC", own).unwrap_err().to_string();
+            assert!(error.contains(&format!("version {own}")) && error.contains("12.8"), "{error}");
+        }
+    }
 
     #[test]
     fn techniques_are_turned_off_by_name_and_a_misspelling_is_refused() {
