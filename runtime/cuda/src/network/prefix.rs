@@ -55,10 +55,7 @@ impl Prefix {
         };
         let [lengths, table_rows, joints, touch] = prefix.inbox.addresses();
 
-        let mut table = loader.tensors.floats("prefix.embedding", &[vocabulary, width.size])?;
-        table.extend(loader.tensors.floats("vision.projector.bias", &[width.size])?);
-        table.extend(repeat_n(0.0, sense_tokens * width.size));
-        let table = loader.padded(&table, width)?;
+        let table = token_table(loader, vocabulary, sense_tokens, width)?;
         let sense_rows = table.at((vocabulary + 1) * width.pitch, Format::F32);
         let senses = senses::load(loader, spec, [joints, touch], sense_rows, width)?;
 
@@ -135,6 +132,24 @@ impl Prefix {
         self.latest_bucket = self.buckets.partition_point(|(rows, _)| *rows < length);
         device.run(self.buckets[self.latest_bucket].1[slot].graph)
     }
+}
+
+/// The embedding, the projector's bias, and room for the senses, as fp32 rows.
+fn token_table(
+    loader: &mut Loader<'_>,
+    vocabulary: usize,
+    sense_tokens: usize,
+    width: Axis,
+) -> Result<Address, Error> {
+    let (actual, most) = ((vocabulary + 1 + sense_tokens) * width.pitch, i32::MAX as usize);
+    if actual > most {
+        return Err(Error::TooLarge { what: "embedding's size", actual, most });
+    }
+    let table = loader.device.allocate(actual * Format::F32.bytes())?;
+    loader.write_rows(table, "prefix.embedding", &[vocabulary, width.size], width)?;
+    let bias = table.at(vocabulary * width.pitch, Format::F32);
+    loader.write_rows(bias, "vision.projector.bias", &[width.size], width)?;
+    Ok(table)
 }
 
 /// Steps of 32 rows waste 1% of a full-size prefix on average. Coarser ones bound the tuning time.

@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::{CStr, CString, c_char};
 use std::io::Write;
 use std::process::{Command, Stdio};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::{env, fs, slice};
 
 use libloading::Library;
@@ -26,6 +27,8 @@ pub struct Emulator {
     pinned: Vec<Guarded>,
     graphs: Vec<Vec<Step>>,
     tried: HashSet<Kernel>,
+    /// Counts its graphs, for a test that has handed it over.
+    pub recordings: Arc<AtomicUsize>,
 }
 
 impl Emulator {
@@ -36,6 +39,7 @@ impl Emulator {
             pinned: Vec::new(),
             graphs: Vec::new(),
             tried: HashSet::new(),
+            recordings: Arc::default(),
         }
     }
 
@@ -84,7 +88,11 @@ impl Device for Emulator {
     }
 
     fn write(&mut self, to: Address, bytes: &[u8]) -> Result<(), Error> {
-        self.array(to, bytes.len(), Format::E4m3).copy_from_slice(bytes);
+        let offset = |memory: &Guarded| to.0.wrapping_sub(memory.address().0) as usize;
+        let memory = self.allocations.iter_mut().find(|memory| offset(memory) < memory.length);
+        let memory = memory.expect("the driver writes only to an allocation");
+        let start = offset(memory);
+        memory.bytes()[start..][..bytes.len()].copy_from_slice(bytes);
         Ok(())
     }
 
@@ -108,6 +116,7 @@ impl Device for Emulator {
             }
         }
         self.graphs.push(steps.into());
+        self.recordings.fetch_add(1, Ordering::Relaxed);
         Ok(Graph(self.graphs.len() - 1))
     }
 

@@ -39,6 +39,31 @@ impl<'a> Loader<'a> {
         self.device.upload(bytemuck::cast_slice(&padded))
     }
 
+    /// Writes an fp32 tensor's rows, each padded along `axis`. They go in parts, since the
+    /// embedding of a bundle that takes any prompt is 2 GB.
+    pub fn write_rows(
+        &mut self,
+        to: Address,
+        name: &str,
+        shape: &[usize],
+        axis: Axis,
+    ) -> Result<(), Error> {
+        const PARTS: usize = 16;
+        let unit = Format::F32.bytes();
+        let (from_bytes, to_bytes) = (axis.len() * unit, axis.stored() * unit);
+        let bytes = self.tensors.bytes(name, Dtype::F32, shape)?;
+        let part_rows = (bytes.len() / from_bytes).div_ceil(PARTS);
+        for (index, part) in bytes.chunks(part_rows * from_bytes).enumerate() {
+            self.staging.clear();
+            self.staging.resize(part.len() / from_bytes * to_bytes, 0);
+            let rows = part.chunks_exact(from_bytes).zip(self.staging.chunks_exact_mut(to_bytes));
+            rows.for_each(|(from, to)| axis.spread(from, to, unit));
+            self.device
+                .write(to.at(index * part_rows * axis.stored(), Format::F32), &self.staging)?;
+        }
+        Ok(())
+    }
+
     pub fn vector(&mut self, name: &str, axis: Axis) -> Result<Address, Error> {
         self.padded(&self.tensors.floats(name, &[axis.len()])?, axis)
     }
