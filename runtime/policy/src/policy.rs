@@ -164,6 +164,16 @@ impl Policy {
         Err(Error::Mismatch { engine: self.engine_name(), agreement, tolerance })
     }
 
+    /// Runs a reference with the guidance in use, if that is not the bundle's own, and leaves the
+    /// episode as it was. An engine may compile when it first meets it, which must not delay a robot.
+    pub fn warm_up(&mut self, reference: &Reference) -> Result<(), Error> {
+        let (now, own) = (&self.spec().tuning, &self.default_tuning);
+        if (&now.coherence, now.advantage) != (&own.coherence, own.advantage) {
+            self.predict(&reference.observation, Some(&reference.noise), 0, None)?;
+        }
+        Ok(())
+    }
+
     /// A `chunk` of `None` stands outside any episode.
     fn predict(
         &mut self,

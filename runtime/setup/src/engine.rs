@@ -108,7 +108,10 @@ fn usable_gpu(bundle: &Bundle) -> Result<Gpu, OpenError> {
 /// Has the policy's engine reproduce the bundle's reference. This also warms the engine up.
 pub fn self_test(policy: &mut Policy, bundle: &Bundle) -> Result<Agreement, OpenError> {
     let tolerance = bundle.support(policy.engine_name())?.tolerance;
-    Ok(policy.check(&bundle.reference()?, tolerance)?)
+    let reference = bundle.reference()?;
+    let agreement = policy.check(&reference, tolerance)?;
+    policy.warm_up(&reference)?;
+    Ok(agreement)
 }
 
 /// Why a policy is not ready.

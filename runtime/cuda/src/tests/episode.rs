@@ -1,11 +1,13 @@
 //! Origami's parts, through the policy, against an episode that PyTorch has run in fp32.
 
 use std::fs;
+use std::sync::atomic::Ordering::Relaxed;
 
 use origami_policy::{Policy, Reference};
 
+use super::emulator::Emulator;
 use super::engine::{CASES, bundle};
-use super::rig;
+use super::rig::{self, H100};
 use crate::CudaEngine;
 
 const CHUNKS: usize = 3;
@@ -49,6 +51,24 @@ fn each_part_and_all_together_are_closer_to_fp32_than_pytorchs_bf16() {
         println!("\nerror: {part} {ours:.2e}; PyTorch {pytorch:.2e}");
         assert!(ours <= PYTORCH_RATIO * pytorch, "{part}: {ours:.2e} against {pytorch:.2e}");
     }
+}
+
+#[test]
+fn a_warm_up_records_the_passes_of_other_guidance_before_the_first_chunk() {
+    let bundle = bundle("episode-mixture");
+    let (emulator, reference) = (Emulator::new(H100), bundle.reference().unwrap());
+    let recordings = emulator.recordings.clone();
+    let engine = CudaEngine::load_on(Box::new(emulator), &bundle).unwrap();
+    let mut policy = Policy::new(bundle.spec().clone(), Box::new(engine), 0);
+    let mut tuning = policy.spec().tuning.clone();
+    tuning.set("coherence.scale=2").unwrap();
+    policy.set_tuning(tuning).unwrap();
+
+    let loaded = recordings.load(Relaxed);
+    policy.warm_up(&reference).unwrap();
+    let warm = recordings.load(Relaxed);
+    policy.infer(&reference.observation, None, 0).unwrap();
+    assert!(loaded < warm && warm == recordings.load(Relaxed));
 }
 
 #[test]
