@@ -34,8 +34,12 @@ pub enum Contender {
     Student,
     /// The student, with the other half spent on its own rollouts.
     Distilled(Sampling),
-    /// Data of mixed quality, with this method's advantage labels if any.
-    Mixed(Option<&'static str>),
+    /// The successful episodes in data of mixed quality.
+    Imitation,
+    /// All of that data, with this method's advantage labels in the prompt.
+    Conditioned(&'static str),
+    /// Those of its frames that this method calls positive.
+    Filtered(&'static str),
 }
 
 /// A contender that is ready.
@@ -48,13 +52,14 @@ pub struct Trained {
 
 impl Contender {
     /// Of its run's folder.
-    pub fn name(self) -> &'static str {
+    pub fn name(self) -> String {
         match self {
-            Self::Taught(name) | Self::LookAlike(name) | Self::Mixed(Some(name)) => name,
-            Self::Student => "student",
-            Self::Distilled(Sampling::Guided) => "guided",
-            Self::Distilled(Sampling::Uniform) => "uniform",
-            Self::Mixed(None) => "imitation",
+            Self::Taught(name) | Self::LookAlike(name) | Self::Conditioned(name) => name.into(),
+            Self::Student => "student".into(),
+            Self::Distilled(Sampling::Guided) => "guided".into(),
+            Self::Distilled(Sampling::Uniform) => "uniform".into(),
+            Self::Imitation => "imitation".into(),
+            Self::Filtered(method) => format!("{method}-filtered"),
         }
     }
 }
@@ -63,12 +68,13 @@ impl Workshop {
     /// Makes all that contenders share, after which they can be trained side by side.
     pub fn prepare(&self) -> Result<()> {
         self.look_alike()?;
-        self.mixed()?;
+        self.labels("recap")?;
+        self.labels("steam")?;
         self.train(Contender::Student).map(drop)
     }
 
     pub fn train(&self, contender: Contender) -> Result<Trained> {
-        let run = self.run(contender.name());
+        let run = self.run(&contender.name());
         let training = match contender {
             Contender::Taught(name) => self.training(name, self.taught()?)?,
             Contender::LookAlike(name) => self.training(name, self.look_alike()?)?,
@@ -76,11 +82,9 @@ impl Workshop {
                 Training { steps: self.steps / 2, ..self.training("p1", self.taught()?)? }
             }
             Contender::Distilled(sampling) => return self.distil(sampling, run),
-            Contender::Mixed(None) => self.training("p1", self.mixed()?)?,
-            Contender::Mixed(Some(method)) => {
-                let settings = vec![format!("data.labels={}", self.labels(method)?.display())];
-                Training { settings, ..self.training("advantage", self.mixed()?)? }
-            }
+            Contender::Imitation => self.training("p1", self.mixed()?)?,
+            Contender::Conditioned(method) => self.labelled("advantage", method)?,
+            Contender::Filtered(method) => self.labelled("p1", method)?,
         };
         training.run(&run)?;
         Ok(Trained { bundle: run.join("bundle"), seconds: trainer::spent(&run)?, survey: None })
@@ -111,6 +115,11 @@ impl Workshop {
         Ok(Training { recipe: recipe(name), data, base, steps: self.steps, settings: Vec::new() })
     }
 
+    fn labelled(&self, name: &str, method: &str) -> Result<Training> {
+        let settings = vec![format!("data.labels={}", self.labels(method)?.display())];
+        Ok(Training { settings, ..self.training(name, self.mixed()?)? })
+    }
+
     fn data(&self, name: &str, kind: Kind, seasons: Range<u64>) -> Result<PathBuf> {
         let root = self.folder.join("data").join(name);
         demonstrate(&root, kind, seasons, self.episodes.into())?;
@@ -133,8 +142,7 @@ impl Workshop {
 
     fn labels(&self, method: &str) -> Result<PathBuf> {
         let labels = self.folder.join("labels").join(method);
-        // Training begins only once they are whole.
-        if !self.run(method).exists() {
+        if !labels.join("labels.safetensors").exists() {
             let mut command = trainer::python("advantage");
             command.arg(method).arg(self.mixed()?).arg("--output").arg(&labels);
             command.args(["--expert", "expert/*", "--rollouts", "rollout/*"]);
@@ -147,7 +155,7 @@ impl Workshop {
     fn distil(&self, sampling: Sampling, output: PathBuf) -> Result<Trained> {
         let distillation = Distillation {
             recipe: recipe("distil"),
-            student: self.run(Contender::Student.name()),
+            student: self.run(&Contender::Student.name()),
             output,
             sampling,
             environments: (self.episodes * 3 / 5).max(15) as u16,

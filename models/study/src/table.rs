@@ -9,7 +9,9 @@ use std::thread;
 use clap::{Args, value_parser};
 use serde_json::{Value, json};
 
-use crate::contenders::Contender::{self, Distilled, LookAlike, Mixed, Student, Taught};
+use crate::contenders::Contender::{
+    self, Conditioned, Distilled, Filtered, Imitation, LookAlike, Student, Taught,
+};
 use crate::contenders::{Trained, Workshop};
 use crate::distil::Sampling::{Guided, Uniform};
 use crate::{Result, files};
@@ -38,11 +40,13 @@ const ROWS: &[Row] = &[
     ("Distillation", "Before, at half the budget", Student, &[]),
     ("Distillation", "Uniform starts", Distilled(Uniform), &[]),
     ("Distillation", "Guided starts", Distilled(Guided), &[]),
-    ("Mixed data", "Plain imitation", Mixed(None), &[]),
-    ("Mixed data", "RECAP", Mixed(Some("recap")), &[]),
-    ("Mixed data", "RECAP, unlabelled prompt", Mixed(Some("recap")), UNLABELLED),
-    ("Mixed data", "STEAM", Mixed(Some("steam")), &[]),
-    ("Mixed data", "STEAM, unlabelled prompt", Mixed(Some("steam")), UNLABELLED),
+    ("Mixed data", "Plain imitation", Imitation, &[]),
+    ("Mixed data", "RECAP", Conditioned("recap"), &[]),
+    ("Mixed data", "RECAP, unlabelled prompt", Conditioned("recap"), UNLABELLED),
+    ("Mixed data", "RECAP's positive frames alone", Filtered("recap"), &[]),
+    ("Mixed data", "STEAM", Conditioned("steam"), &[]),
+    ("Mixed data", "STEAM, unlabelled prompt", Conditioned("steam"), UNLABELLED),
+    ("Mixed data", "STEAM's positive frames alone", Filtered("steam"), &[]),
 ];
 
 #[derive(Args)]
@@ -113,7 +117,7 @@ impl Table {
 
     /// Rows with the same policy and options share their trials.
     fn score(&self, contender: Contender, trained: &Trained, options: &[&str]) -> Result<Value> {
-        let name = [&[contender.name()], options].concat().concat();
+        let name = contender.name() + &options.concat();
         let mut command = Command::new(env::current_exe()?.with_file_name("origami"));
         command.arg("eval").arg(&trained.bundle).args(options).args(["--engine", "cpu", "--json"]);
         command.args(["--episodes", &self.trials.to_string()]);
