@@ -1,12 +1,14 @@
 """`origami calibrate stats`, against NumPy on the pooled frames."""
 
 import json
+import os
+import subprocess
 
 import numpy as np
 import pytest
 
 from support.datasets import episode, write_season
-from support.product import assert_refused, origami, origami_json
+from support.product import BINARY, assert_refused, origami, origami_json
 
 STATE = ("observation.state", "observation.tactile")
 
@@ -63,6 +65,17 @@ def test_relative_statistics_are_of_the_offsets_in_whole_chunks(tmp_path):
         for frame, joints in enumerate(it["observation.state"])
     ]
     assert_equals_numpy(stats["actions"], np.vstack(offsets))
+
+
+def test_a_folder_that_cannot_be_entered_is_named_and_left_out(tmp_path):
+    write_season(tmp_path / "root/monday", [episode(50, 0, [])])
+    (tmp_path / "root/lost+found").mkdir(mode=0)
+    as_anyone = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+    command = [BINARY, "calibrate", "stats", tmp_path / "root", "-o", tmp_path / "s.json", "--json"]
+    report = json.loads(subprocess.check_output([*as_anyone, *command]))
+    (tmp_path / "root/lost+found").rmdir()
+    assert report["training"] == ["monday"]
+    assert any("lost+found: Permission denied" in problem for problem in report["problems"])
 
 
 def test_a_locked_joint_and_idle_fingertips_are_named_and_stay_bounded(tmp_path):

@@ -27,13 +27,14 @@ impl Collection {
     /// Opens one dataset, or all that lie below `root` but for the seasons named in `exclude`.
     pub fn open(root: &Path, exclude: &[String]) -> Result<Self, Error> {
         let root = &root.canonicalize().at(root)?;
-        let mut found = Found::new();
-        search(root, root, MAX_DEPTH, &mut found)?;
+        let mut search = Search { root, copies: BTreeMap::new(), problems: Vec::new() };
+        search.below(root, MAX_DEPTH)?;
+        let Search { mut copies, problems, .. } = search;
         for name in exclude {
-            found.remove(name).ok_or_else(|| Error::UnknownSeason(name.clone()))?;
+            copies.remove(name).ok_or_else(|| Error::UnknownSeason(name.clone()))?;
         }
-        let mut collection = Self { seasons: Vec::new(), problems: Vec::new() };
-        for (name, folders) in found {
+        let mut collection = Self { seasons: Vec::new(), problems };
+        for (name, folders) in copies {
             collection.add(&name, &folders)?;
         }
         if collection.seasons.is_empty() {
@@ -113,28 +114,35 @@ impl Collection {
     }
 }
 
-/// Each season's copies, of which an empty season has none.
-type Found = BTreeMap<String, Vec<PathBuf>>;
+struct Search<'a> {
+    root: &'a Path,
+    /// Of each season. An empty season has none.
+    copies: BTreeMap<String, Vec<PathBuf>>,
+    problems: Vec<String>,
+}
 
-/// Returns whether there is any dataset at or below `folder`.
-fn search(root: &Path, folder: &Path, depth: usize, found: &mut Found) -> Result<bool, Error> {
-    if folder.join(INFO).exists() {
-        found.entry(season_name(root, folder)).or_default().push(folder.into());
-        return Ok(true);
-    }
-    let (mut any, mut barren) = (false, Vec::new());
-    for child in children(folder)?.into_iter().filter(|child| depth > 0 && child.is_dir()) {
-        if search(root, &child, depth - 1, found)? {
-            any = true;
-        } else {
-            barren.push(child);
+impl Search<'_> {
+    /// Returns whether there is any dataset at or below `folder`.
+    fn below(&mut self, folder: &Path, depth: usize) -> Result<bool, Error> {
+        if folder.join(INFO).exists() {
+            self.copies.entry(season_name(self.root, folder)).or_default().push(folder.into());
+            return Ok(true);
         }
+        let (mut any, mut barren) = (false, Vec::new());
+        for child in children(folder)?.into_iter().filter(|child| depth > 0 && child.is_dir()) {
+            match self.below(&child, depth - 1) {
+                Ok(true) => any = true,
+                Ok(false) => barren.push(child),
+                // A disk of its own has a lost+found, which only root may enter.
+                Err(error) => self.problems.push(error.to_string()),
+            }
+        }
+        // A folder among seasons was meant to be one.
+        for child in barren.iter().filter(|_| any) {
+            self.copies.entry(season_name(self.root, child)).or_default();
+        }
+        Ok(any)
     }
-    // A folder among seasons was meant to be one.
-    for child in barren.iter().filter(|_| any) {
-        found.entry(season_name(root, child)).or_default();
-    }
-    Ok(any)
 }
 
 fn season_name(root: &Path, folder: &Path) -> String {
