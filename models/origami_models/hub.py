@@ -32,7 +32,7 @@ def locate(checkpoint: Path) -> Path:
         )
     except Exception as error:  # The hub's client passes on those of its HTTP library.
         raise InputError(
-            f"{checkpoint} is not a checkpoint's folder, nor could it be downloaded: {error}"
+            f"{match['name']} is not a checkpoint's folder, nor could it be downloaded: {error}"
         ) from error
     return Path(folder, inner or "")
 

@@ -11,8 +11,6 @@ from typing import Any, get_origin
 from pydantic import BaseModel, ValidationError
 
 from ..errors import CheckError, InputError
-from .conditioning import check
-from .labelling import label
 from .options import CheckOptions, RecapOptions, SteamOptions
 
 log = logging.getLogger("origami_models")
@@ -22,6 +20,10 @@ def main(argv: list[str]) -> int:
     arguments = _parser().parse_args(argv)
     try:
         options = _options(arguments)
+        # PyTorch takes seconds to load, which --help and a bad option need not wait for.
+        from .conditioning import check
+        from .labelling import label
+
         if isinstance(options, CheckOptions):
             report, describe = check(arguments.data, arguments.checkpoint, options), _describe_check
         else:

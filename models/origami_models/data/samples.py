@@ -37,22 +37,18 @@ class Samples:
         self._preprocessor = origami_bindings.Preprocessor(spec)
         self._prompts = dict.fromkeys(prompt["text"] for prompt in self._spec["tokens"]["prompts"])
 
-        # What was left out, in words.
+        # The episodes that were left out, in words.
         self.omissions: list[str] = []
+        self.negatives_left_out = 0
         kept = []
-        negative = 0
         for episode in episodes:
             good = episode.advantages(self._steps)
             usable = np.flatnonzero(good | keep_negative)
-            negative += len(good) - len(usable)
+            self.negatives_left_out += len(good) - len(usable)
             if not set(episode.clips) & set(self._spec["cameras"]):
                 self.omissions.append(f"{episode.name}: left out, as it has none of the cameras")
             elif len(usable):
                 kept.append((episode, usable, good))
-        if negative:
-            self.omissions.append(
-                f"{negative} negative samples are left out; [policy.advantage] would use them"
-            )
         self._hold(kept)
 
     def __len__(self) -> int:

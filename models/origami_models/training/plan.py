@@ -29,6 +29,8 @@ from .start import Start
 log = logging.getLogger(__name__)
 
 _STATISTICS_FORMAT = 1
+# The checkpoint's norm_stats.json names them all.
+_CHANNELS_NAMED = 4
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,9 @@ def make_plan(config: Config, source: Path) -> Plan:
     _check_against_data(settings, seasons)
 
     statistics, provenance, scalings = _statistics(config, settings, seasons)
-    log.info("channels with a floor: %s", ", ".join(provenance.floored) or "none")
+    if floored := provenance.floored:
+        named = ", ".join(floored[:_CHANNELS_NAMED] + ["…"] * (len(floored) > _CHANNELS_NAMED))
+        log.info("%d channels barely move, so their range has a floor: %s", len(floored), named)
     if settings.actions == "relative":
         policy["absolute_joints"] = [i for i, it in enumerate(provenance.relative) if not it]
         settings = Settings.model_validate(policy)
@@ -115,6 +119,11 @@ def make_plan(config: Config, source: Path) -> Plan:
 
     training = samples(provenance.training, keep_negative=labelled)
     held_out = samples(provenance.held_out, keep_negative=False)
+    if training.negatives_left_out:
+        log.warning(
+            "%d negative samples are left out; [policy.advantage] would use them",
+            training.negatives_left_out,
+        )
     if not len(training):
         raise InputError(f"{config.data.root} leaves no sample to train on")
     if not len(held_out):
