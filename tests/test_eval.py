@@ -33,7 +33,8 @@ def test_a_trial_is_the_run_with_its_seed_and_its_smoothness_is_that_of_the_comm
     commands = tmp_path / "commands.npy"
     run = origami_json(*DEMO, "--virtual-time", "--seed", 8, "--commands", commands, *shared)
     # The trial before it must leave nothing behind in the engine that they share.
-    origami_json("eval", "--seed", 7, "--episodes", 2, "--jobs", 1, "-o", tmp_path / "c", *shared)
+    campaign = ["--seed", 7, "--episodes", 2, "--jobs", 1, "--record", "-o", tmp_path / "c"]
+    origami_json("eval", *campaign, *shared)
     trial = json.loads(kept(tmp_path / "c")[1])
 
     assert (trial["start"], trial["outcome"]) == (8, run["outcome"])
@@ -41,6 +42,9 @@ def test_a_trial_is_the_run_with_its_seed_and_its_smoothness_is_that_of_the_comm
     assert trial["seconds"] == trial["fold_seconds"][-1] < run["seconds"]
     assert sum(trial["replan_steps"].values()) - run["replans"] in (0, 1)
     sent = np.load(commands)
+    replayed = tmp_path / "replayed.npy"
+    origami_json("replay", tmp_path / "c/recordings/2.mcap", "--commands", replayed)
+    assert np.array_equal(np.load(replayed), sent)
     atv = np.abs(np.diff(sent, axis=0)).mean() * 90
     jerk = np.sqrt((np.diff(sent, 3, axis=0) ** 2).sum(axis=1).mean()) * 90**3
     assert trial["smoothness"] == pytest.approx({"atv": atv, "jerk_rms": jerk}, rel=1e-9)
@@ -51,7 +55,7 @@ def test_policies_meet_the_same_starts_and_each_is_scored_from_its_own_trials(tm
     result = origami_json("eval", DEMO_BUNDLE, *options)
     trials = [json.loads(line) for line in kept(tmp_path)]
     assert {trial["outcome"] for trial in trials} == {"success", "timeout"}
-    assert [score["name"] for score in result["policies"]] == ["teacher", "bundle"]
+    assert [score["name"] for score in result["policies"]] == ["teacher", str(DEMO_BUNDLE)]
     for score in result["policies"]:
         own = [trial for trial in trials if trial["policy"] == score["name"]]
         times = [trial["seconds"] for trial in own if trial["outcome"] == "success"]

@@ -94,8 +94,9 @@ def test_the_researcher_learns_from_labelled_rollouts_and_submits(tmp_path):
 
     trial = ["--robot", "sim", "--seconds", 3]
     old = first["export"]["bundle"]
-    origami_json("run", old, *trial, "--virtual-time", "--record", tmp_path / "run.mcap")
-    rollouts = [tmp_path / "run.mcap", "-o", data / "monday", "--task", "press the creases"]
+    origami_json("eval", old, *trial, "--episodes", 1, "--record", "-o", tmp_path / "monday")
+    recordings = (tmp_path / "monday/recordings").glob("*.mcap")
+    rollouts = [*recordings, "-o", data / "monday", "--task", "press the creases"]
     subprocess.run([BINARY.parent / "make-dataset", *rollouts], check=True)
     labelling = ["steam", data, "-o", tmp_path / "labels", "--expert", "teleop/*", "--steps", 2]
     assert label([*map(str, labelling)]) == 0
@@ -103,8 +104,9 @@ def test_the_researcher_learns_from_labelled_rollouts_and_submits(tmp_path):
     config.write_text(f"base = {json.dumps(first['checkpoint'])}\n{SETTINGS}")
     changes = {"data": {"labels": tmp_path / "labels", "hold_out": 0}, "policy": {"advantage": {}}}
     new = finetune(config, data, tmp_path / "second", changes)["export"]["bundle"]
-    origami_json("eval", old, new, *trial, "--episodes", 2, "-o", tmp_path / "campaign")
-    compared = origami_json("eval", "compare", tmp_path / "campaign/trials.csv")
+    origami_json("eval", new, *trial, "--episodes", 1, "-o", tmp_path / "tuesday")
+    tables = (tmp_path / day / "trials.csv" for day in ("monday", "tuesday"))
+    compared = origami_json("eval", "compare", *tables)
     assert {policy["name"] for policy in compared["policies"]} == {str(old), str(new)}
 
     with Gateway() as gateway, serving(new, "challenge", env=gateway.env):

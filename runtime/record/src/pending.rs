@@ -1,5 +1,5 @@
 use std::fs::{File, Permissions};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -26,6 +26,12 @@ impl PendingFile {
     /// Where to write.
     pub fn file(&self) -> &File {
         self.partial.as_file()
+    }
+
+    /// Writes `bytes` and commits.
+    pub fn commit_with(self, bytes: impl AsRef<[u8]>) -> io::Result<()> {
+        self.file().write_all(bytes.as_ref())?;
+        self.commit()
     }
 
     /// Gives it its name, in place of any file that had it.

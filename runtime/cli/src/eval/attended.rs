@@ -77,7 +77,7 @@ impl AttendedOptions {
         }
         let (seconds, folds) = (seconds.unwrap_or(SECONDS), self.folds.unwrap_or(CREASES));
         let session = Session { options: self, robot, seconds, rate, folds, stop: Arc::default() };
-        session.drive_options(Vec::new())?;
+        robot.check_calibrated(&session.drive_options(Vec::new())?)?;
         Ok(session)
     }
 }
@@ -100,7 +100,8 @@ impl Session<'_> {
     ) -> Result<(), Failure> {
         let players = contenders.iter().map(Contender::load).collect::<Result<Vec<_>, _>>()?;
         for &turn in turns {
-            let (player, recording) = (&players[turn.policy], &ledger.recording(turn.number)?);
+            let (player, recording) =
+                (&players[turn.policy], &ledger.recordings()?.of(turn.number));
             let (policy, seconds) = (&player.contender.name, self.seconds);
             let judge = self.options.judge.as_deref().unwrap_or("operator");
             let attended = Attended { turn, policy, judge, seconds, recording };

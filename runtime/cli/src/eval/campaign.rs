@@ -117,7 +117,9 @@ impl Campaign {
         let mut ledger = self.output.as_deref().map(resume).transpose()?;
         let turns = remaining(schedule, ledger.as_ref());
         let mut unkept = Vec::new();
-        let ran = self.simulated.run(&bench, contenders, &turns, |finished| {
+        let recorded = ledger.as_ref().filter(|_| self.simulated.record);
+        let recordings = recorded.map(Ledger::recordings).transpose()?;
+        let ran = self.simulated.run(&bench, contenders, &turns, recordings.as_ref(), |finished| {
             match &mut ledger {
                 Some(ledger) => ledger.add(finished)?,
                 None => unkept.push(finished.trial),

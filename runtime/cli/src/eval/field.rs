@@ -54,11 +54,13 @@ impl Field {
     }
 }
 
-/// The folders' own names if those tell them apart, and otherwise their paths.
+/// The folders' own names if those tell them apart, and otherwise their paths. Every run of
+/// fine-tuning ends in a `bundle`, and `compare` would pool two campaigns' policies of that name.
 fn names(bundles: &[PathBuf]) -> Vec<String> {
     let is_clear = |path: &PathBuf| {
         let name = |path: &Path| path.file_name().map(|it| it.to_string_lossy().to_lowercase());
-        bundles.iter().filter(|other| name(other) == name(path)).count() == 1
+        let namesakes = bundles.iter().filter(|other| name(other) == name(path)).count();
+        namesakes == 1 && !path.ends_with("bundle")
     };
     let are_clear = bundles.iter().all(is_clear);
     let name = |path: &PathBuf| match path.file_name().filter(|_| are_clear) {

@@ -5,7 +5,7 @@ use std::thread;
 
 use clap::{Args, ValueEnum, value_parser};
 use indicatif::{ProgressBar, ProgressStyle};
-use origami_eval::trials::{Bench, Contender, Finished, Sense, Turn, run_parallel};
+use origami_eval::trials::{Bench, Contender, Finished, Recordings, Sense, Turn, run_parallel};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::report::Failure;
@@ -36,6 +36,9 @@ pub struct Simulated {
     /// Send each chunk's steps straight to the servos, past the spline and the limiter
     #[arg(long)]
     no_spline: bool,
+    /// Keep each trial's recording, for `report` or scripts/make-dataset
+    #[arg(long, requires = "output", conflicts_with = "no_spline")]
+    pub record: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -75,6 +78,7 @@ impl Simulated {
         bench: &Bench,
         contenders: &[Contender],
         turns: &[Turn],
+        recordings: Option<&Recordings>,
         mut keep: impl FnMut(Finished) -> Result<(), origami_eval::Error>,
     ) -> Result<(), Failure> {
         let stop = Arc::default();
@@ -84,7 +88,7 @@ impl Simulated {
         let style = ProgressStyle::with_template("{wide_bar} {pos} of {len} trials, {eta} left");
         let bar = ProgressBar::new(turns.len() as u64).with_style(style.expect("a fixed template"));
         let jobs = self.jobs.map_or_else(|| default_jobs(contenders), usize::from);
-        let ran = run_parallel(bench, contenders, turns, jobs, &stop, |finished| {
+        let ran = run_parallel(bench, contenders, turns, recordings, jobs, &stop, |finished| {
             bar.inc(1);
             keep(finished)
         });

@@ -1,12 +1,13 @@
 //! One trial on the simulator, in virtual time, which the bench judges.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
-use origami_executor::{Options, run_virtual};
+use origami_executor::{Destination, Options, Saved, run_virtual};
 use origami_policy::PolicySource;
 use origami_record::Picture;
 use origami_robot::{
@@ -61,6 +62,7 @@ impl Bench {
         &self,
         player: &Loaded<'_>,
         turn: Turn,
+        recording: Option<PathBuf>,
         stop: &Arc<AtomicBool>,
     ) -> Result<Finished, Error> {
         let simulator = self.simulator(turn.start);
@@ -68,12 +70,20 @@ impl Bench {
             Some(policy) => Box::new(PolicySource::new(policy, simulator.description())?),
             None => Box::new(simulator.teacher().expect("there is a bench")),
         };
-        let options = self.options(stop);
+        let options = Options {
+            // A trial that was cut short left one.
+            record: recording.map(|path| Destination { path, overwrite: true }),
+            source: player.contender.facts(),
+            ..self.options(stop)
+        };
         let bypass = || Unsmoothed::new(options.virtual_latency, source.step_rate_hz());
         let (planned, unsmoothed) = self.no_spline.then(bypass).unzip();
         let mut source = Counted { source, replan_steps: BTreeMap::new(), planned };
         let mut robot = self.watch(simulator, turn.start, unsmoothed);
         let summary = run_virtual(&mut robot, &mut source, &options, |_| {})?;
+        if let Some(Saved { path, error: Some(cause), .. }) = &summary.recording {
+            return Err(Error::file(path, cause));
+        }
 
         // What the bench sees while the robot brakes comes too late to count.
         let seconds = robot.ended.unwrap_or(summary.time.seconds()).min(self.seconds);

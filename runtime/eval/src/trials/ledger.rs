@@ -125,11 +125,11 @@ impl Ledger {
         Ok(cameras)
     }
 
-    /// Where a trial that an operator attends is recorded.
-    pub fn recording(&self, trial: u64) -> Result<PathBuf, Error> {
+    /// Makes the folder in which trials are recorded.
+    pub fn recordings(&self) -> Result<Recordings, Error> {
         let folder = self.folder.join("recordings");
         fs::create_dir_all(&folder).at(&folder)?;
-        Ok(folder.join(format!("{trial}.mcap")))
+        Ok(Recordings(folder))
     }
 
     /// The campaign's folder.
@@ -172,10 +172,19 @@ impl Ledger {
     }
 }
 
+/// A campaign's folder of recordings.
+pub struct Recordings(PathBuf);
+
+impl Recordings {
+    /// A trial's file.
+    pub fn of(&self, trial: u64) -> PathBuf {
+        self.0.join(format!("{trial}.mcap"))
+    }
+}
+
 /// Writes a file, whole or not at all.
 pub(crate) fn save(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    let pending = PendingFile::create(path).at(path)?;
-    pending.file().write_all(bytes).and_then(|()| pending.commit()).at(path)
+    PendingFile::create(path).and_then(|file| file.commit_with(bytes)).at(path)
 }
 
 fn lock(path: &Path, create: bool) -> Result<File, Error> {

@@ -2,7 +2,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread;
 
-use super::{Bench, Contender, Finished, Turn};
+use super::{Bench, Contender, Finished, Recordings, Turn};
 use crate::Error;
 
 /// Runs `turns` on up to `jobs` threads, each with engines of its own, and hands every trial to
@@ -13,6 +13,7 @@ pub fn run_parallel(
     bench: &Bench,
     contenders: &[Contender],
     turns: &[Turn],
+    recordings: Option<&Recordings>,
     jobs: usize,
     stop: &Arc<AtomicBool>,
     mut keep: impl FnMut(Finished) -> Result<(), Error>,
@@ -21,7 +22,8 @@ pub fn run_parallel(
     let work = |results: &mpsc::SyncSender<_>| -> Result<(), Error> {
         let players = contenders.iter().map(Contender::load).collect::<Result<Vec<_>, _>>()?;
         while let Some(&turn) = turns.get(next.fetch_add(1, Ordering::Relaxed)) {
-            let finished = bench.run(&players[turn.policy], turn, stop)?;
+            let recording = recordings.map(|recordings| recordings.of(turn.number));
+            let finished = bench.run(&players[turn.policy], turn, recording, stop)?;
             if stop.load(Ordering::Relaxed) || results.send(Ok(finished)).is_err() {
                 break;
             }
