@@ -52,7 +52,7 @@ def test_pythons_mcap_reads_all_that_a_run_did(recording):
     assert np.array_equal(commands, np.load(recording.with_suffix(".npy")))
     (run,) = found["/run"]
     manifest = json.loads((DEMO_BUNDLE / "manifest.json").read_text())
-    assert (run["format"], run["source"]["sha256"]) == (1, manifest["files"])
+    assert (run["format"], run["source"]["sha256"]) == (2, manifest["files"])
     plan = found["/plan"][3]
     steps = len(plan["insight"]["disagreement"])
     assert len(plan["chunk"]["targets"]) == steps * 65
@@ -148,13 +148,13 @@ def test_nothing_is_overwritten_unasked(recording, tmp_path):
 
 @pytest.mark.parametrize(
     ("library", "words"),
-    [("origami 9", ["version 2", "version 1"]), ("other", ["not a recording"])],
+    [("origami 9", ["version 3", "up to 2"]), ("other", ["not a recording"])],
 )
 def test_a_later_format_and_a_foreign_file_are_refused(tmp_path, library, words):
     with (path := tmp_path / "run.mcap").open("wb") as file:
         writer = Writer(file, use_chunking=False)
         writer.start(library=library)
-        writer.add_message(writer.register_channel("/run", "json", 0), 0, b'{"format": 2}', 0)
+        writer.add_message(writer.register_channel("/run", "json", 0), 0, b'{"format": 3}', 0)
         writer.finish()
     assert_refused(origami("replay", path), *words)
 

@@ -30,8 +30,8 @@ pub struct Header {
 }
 
 impl Header {
-    /// The layout that this version writes and reads.
-    pub const FORMAT: u32 = 1;
+    /// The layout that this version writes. It reads the earlier ones too.
+    pub const FORMAT: u32 = 2;
 
     /// Whether the run was in virtual time.
     pub fn is_virtual(&self) -> bool {

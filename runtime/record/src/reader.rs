@@ -53,7 +53,7 @@ pub enum ReadError {
     Io(#[from] io::Error),
     #[error("it is not a recording made by origami")]
     Foreign,
-    #[error("its format is version {0}, and this program reads version {known}", known = Header::FORMAT)]
+    #[error("its format is version {0}, and this program reads up to {known}", known = Header::FORMAT)]
     Format(u32),
     #[error("its header is damaged: {0}")]
     Header(String),
@@ -181,7 +181,9 @@ fn read_header(messages: &mut Messages) -> Result<Option<Header>, ReadError> {
     };
     let damaged = |error: serde_json::Error| ReadError::Header(error.to_string());
     let mut header: Header = match serde_json::from_slice(&json).map_err(damaged)? {
-        Versioned { format: Header::FORMAT } => serde_json::from_slice(&json).map_err(damaged)?,
+        Versioned { format: 1..=Header::FORMAT } => {
+            serde_json::from_slice(&json).map_err(damaged)?
+        }
         Versioned { format } => return Err(ReadError::Format(format)),
     };
     restore(&mut header.chunk, targets);
