@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::Write;
 use std::path::Path;
 
 use origami_record::PendingFile;
@@ -47,7 +46,6 @@ pub fn write(season: &Path, mut episodes: BTreeMap<u64, Marks>) -> Result<(), Er
     if episodes.is_empty() && !path.exists() {
         return Ok(());
     }
-    let pending = PendingFile::create(&path).at(&path)?;
     let text = format!("{}\n", json!({ "format": FORMAT, "episodes": episodes }));
-    pending.file().write_all(text.as_bytes()).and_then(|()| pending.commit()).at(&path)
+    PendingFile::create(&path).and_then(|file| file.commit_with(text)).at(&path)
 }

@@ -1,6 +1,5 @@
 //! `origami calibrate stats`.
 
-use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -60,12 +59,7 @@ impl Stats {
             Statistics::compute(&collection, self.recipe(&collection), || progress.inc(1));
         progress.finish_and_clear();
         let statistics = statistics.map_err(Failure::refused)?;
-        let text = format!("{:#}\n", statistics.to_json());
-        output
-            .file()
-            .write_all(text.as_bytes())
-            .and_then(|()| output.commit())
-            .map_err(unwritable)?;
+        output.commit_with(format!("{:#}\n", statistics.to_json())).map_err(unwritable)?;
 
         let mut report = Report::new(json!(statistics));
         report.json["problems"] = json!(collection.problems);

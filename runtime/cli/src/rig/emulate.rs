@@ -1,5 +1,4 @@
 use std::fs;
-use std::io::Write;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
@@ -56,7 +55,7 @@ impl Emulate {
         let (file, stop) = (PendingFile::create(&output).map_err(refused)?, stop_flag()?);
         let emulator = Emulator::open(settings, flaws).map_err(Failure::failed)?;
         let text = emulated_robot(&settings, emulator.load_cell_port().as_deref());
-        file.file().write_all(text.as_bytes()).and_then(|()| file.commit()).map_err(refused)?;
+        file.commit_with(text).map_err(refused)?;
         eprintln!("emulating at {address} until Ctrl-C; use it with --robot {}", output.display());
         Ok(summarise(emulator.run(&stop).map_err(Failure::failed)?))
     }

@@ -1,4 +1,4 @@
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -88,8 +88,7 @@ impl Run {
         let mut report = summarise(&findings);
         report.failure = failure.or(report.failure);
         report.line("reports", format!("{}, {}", xml.display(), html.display()));
-        let saved = (junit.file().write_all(rig::junit(robot, &findings).as_bytes()))
-            .and_then(|()| junit.commit())
+        let saved = (junit.commit_with(rig::junit(robot, &findings)))
             .and_then(|()| rig::html(robot, &findings).save(&html));
         if let Err(error) = saved {
             report.failure = Some(Failure::failed(format!("cannot save the reports: {error}")));

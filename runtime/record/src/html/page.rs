@@ -1,6 +1,6 @@
 use std::fmt::{Arguments, Display, Write as _};
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -129,9 +129,7 @@ impl Page {
     /// Writes the page, whole or not at all.
     pub fn save(self, path: &Path) -> io::Result<()> {
         Self::check_destination(path)?;
-        let pending = PendingFile::create(path)?;
-        pending.file().write_all(self.finish().as_bytes())?;
-        pending.commit()
+        PendingFile::create(path)?.commit_with(self.finish())
     }
 
     fn figures(&mut self, figures: impl IntoIterator<Item = impl Display>) {
