@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use origami_policy::Spec;
+use origami_policy::{NO_TORQUE, Spec};
 use origami_robot::{Description, FINGERTIP_AXES, Group};
 
 use crate::findings::Plot;
@@ -22,8 +22,6 @@ const MIN_EXPLAINED: f64 = 0.9;
 const MAX_VALUES: usize = 500;
 /// The 1st and 99th percentiles of a normal distribution, in deviations.
 const NORMAL_RANGE: f64 = 2.33;
-/// The challenge's data has zeros for torques that it did not measure, and so does the policy get.
-const NO_TORQUE: f64 = 0.01;
 
 /// A kind of channel: its unit, its slack in that unit, and the units that it may be in instead.
 struct Kind(&'static str, f64, &'static [(&'static str, f64)]);

@@ -5,7 +5,7 @@ use origami_robot::{Description, Group, JointOrder, NameError, State};
 use crate::Spec;
 
 /// In N·m. No trunk joint that was really measured stays this close to zero.
-const NO_TORQUE: f64 = 0.01;
+pub const NO_TORQUE: f64 = 0.01;
 
 /// Where a policy's inputs are on a robot that has them all.
 pub struct Fit {

@@ -30,7 +30,7 @@ mod tuning;
 pub use bundle::{Bundle, BundleError, EngineSupport, Manifest, NetworkSizes, Precision};
 pub use check::{Agreement, Reference};
 pub use engine::{Engine, EngineError, Pass, Row};
-pub use fit::{Fit, FitError, JointFit};
+pub use fit::{Fit, FitError, JointFit, NO_TORQUE};
 pub use history::History;
 pub use keys::{Convention, Keys};
 pub use observation::{InputError, Observation};

@@ -1,12 +1,20 @@
 //! Brings a camera's picture to the square of values in [-1, 1] that the network was trained on.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
+use std::thread;
 
 use multiversion::multiversion;
 use origami_robot::{Image, PixelFormat};
 use serde::{Deserialize, Serialize};
 
 use crate::antialias;
+
+/// Resizing this much takes several times as long as starting a thread.
+const BYTES_FOR_A_THREAD: usize = 2 << 20;
+/// Asking reads files, so it is done once.
+static PROCESSORS: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 
 /// How a picture is brought to the square. The differences are small, and networks notice them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -21,8 +29,26 @@ pub enum Resize {
 }
 
 impl Resize {
-    /// Fills `square`, which is `[side, side, 3]` in RGB order.
-    pub(crate) fn apply(self, image: &Image, side: usize, square: &mut [f32]) {
+    /// Fills `squares`, which is `[images, side, side, 3]` in RGB order. Large pictures are shared
+    /// out among the processors.
+    pub(crate) fn apply_to_all(self, images: &[Image], side: usize, squares: &mut [f32]) {
+        let bytes: usize = images.iter().map(|image| image.bytes().len()).sum();
+        let threads = (bytes / BYTES_FOR_A_THREAD).clamp(1, *PROCESSORS);
+        let (each, square) = (images.len().div_ceil(threads).max(1), side * side * 3);
+        let work = |(images, squares): (&[Image], &mut [f32])| {
+            for (image, square) in images.iter().zip(squares.chunks_mut(square)) {
+                self.apply(image, side, square);
+            }
+        };
+        let mut shares = images.chunks(each).zip(squares.chunks_mut(each * square));
+        let own = shares.next();
+        thread::scope(|scope| {
+            shares.for_each(|share| drop(scope.spawn(move || work(share))));
+            own.into_iter().for_each(work);
+        });
+    }
+
+    fn apply(self, image: &Image, side: usize, square: &mut [f32]) {
         let from = Size { width: image.width(), height: image.height() };
         let to =
             if self == Self::Stretch { Size { width: side, height: side } } else { from.fit(side) };
@@ -149,6 +175,16 @@ mod tests {
                 square(resize, PixelFormat::Rgb, &[40; 3], &[200; 3]),
             );
         }
+    }
+
+    #[test]
+    fn large_pictures_keep_their_order_when_threads_share_them() {
+        let levels = [0, 51, 102, 204, 255];
+        let image =
+            |level| Image::new(2048, 1024, PixelFormat::Grey, vec![level; 1 << 21]).unwrap();
+        let mut squares = vec![f32::NAN; levels.len() * SIDE * SIDE * 3];
+        Resize::Stretch.apply_to_all(&levels.map(image), SIDE, &mut squares);
+        assert_eq!(squares, levels.map(|level| [centre(level.into()); SIDE * SIDE * 3]).concat());
     }
 
     #[test]

@@ -60,11 +60,8 @@ impl Preprocessor {
     ) -> Result<(), InputError> {
         let spec = &self.spec;
         observation.validate(spec)?;
-        let square = spec.image_size * spec.image_size * 3;
-        inputs.pixels.resize(spec.pictures() * square, 0.0);
-        for (image, pixels) in observation.images.iter().zip(inputs.pixels.chunks_mut(square)) {
-            spec.resize.apply(image, spec.image_size, pixels);
-        }
+        inputs.pixels.resize(spec.pictures() * spec.image_size * spec.image_size * 3, 0.0);
+        spec.resize.apply_to_all(&observation.images, spec.image_size, &mut inputs.pixels);
 
         self.write_prompt(observation, Label::Positive, inputs);
         let [joints, tactile, torque] = self.signals(observation);
