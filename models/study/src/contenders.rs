@@ -84,7 +84,7 @@ impl Workshop {
             Contender::Distilled(sampling) => return self.distil(sampling, run),
             Contender::Imitation => self.training("p1", self.mixed()?)?,
             Contender::Conditioned(method) => self.labelled("advantage", method)?,
-            Contender::Filtered(method) => self.labelled("p1", method)?,
+            Contender::Filtered(method) => self.labelled("filtered", method)?,
         };
         training.run(&run)?;
         Ok(Trained { bundle: run.join("bundle"), seconds: trainer::spent(&run)?, survey: None })
