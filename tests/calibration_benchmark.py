@@ -7,7 +7,6 @@ python tests/calibration_benchmark.py scaling [rig]            CPU time and memo
 """
 
 import json
-import subprocess
 import sys
 import tempfile
 from contextlib import nullcontext
@@ -19,6 +18,7 @@ from PIL import Image
 from support import calibration as kit
 from support.product import BINARY, origami, origami_json
 from support.rig import DEMO, emulator
+from support.timing import cost
 from support.views import compare, moved, real_frames
 
 
@@ -146,15 +146,10 @@ def rig_runs(folder, scale):
 
 def scaling(commands):
     """It needs GNU time."""
-    timer = ["/usr/bin/time", "--quiet", "--output=used", "--format=%U %S %M", BINARY]
     for scale in (1, 10):
         with tempfile.TemporaryDirectory() as folder:
             for name, size, options in commands(Path(folder), scale):
-                command = [*timer, *name.split(), *map(str, options)]
-                result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-                user, system, kilobytes = map(float, Path(folder, "used").read_text().split())
-                used = f"{user + system:.2f} s, {kilobytes / 1e3:.0f} MB"
-                print(f"{name}, {size}: {used}", result.stderr if result.returncode else "")
+                print(f"{name}, {size}: {cost(BINARY, *name.split(), *options, cwd=folder)}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""Times export, fine-tuning and the dataset commands at a usual size, and at ten times that.
+"""Times export, training and the dataset commands at a usual size, and at ten times that.
 
-Usage: python tests/offline_benchmark.py [start] [export] [finetune] [loader] [commands]
+Usage: python tests/offline_benchmark.py [start] [export] [finetune] [loader] [label] [commands]
 
 Python's parts run in a forked process, so their times leave out the imports, which `start` shows,
 and their memory is what they add. It needs GNU time.
@@ -9,7 +9,6 @@ and their memory is what they add. It needs GNU time.
 import logging
 import multiprocessing
 import resource
-import subprocess
 import sys
 import tempfile
 import time
@@ -23,22 +22,16 @@ import pyarrow as pa
 import torch
 from pyarrow import parquet
 
+from origami_models.advantage.__main__ import main as label
 from origami_models.data.loader import Draws, MicroBatches
 from support.checkpoints import NORTH_CAMERAS, TINY, observation, write_checkpoint
 from support.datasets import TASK, episode, samples_of, write_season
 from support.product import BINARY, ROOT, export, save_input
+from support.timing import cost
 from support.training import finetune
 from support.whole_policy import BASE
 
 SMALL_STEPS = {"batch": 4, "evaluation_batches": 1, "precision": "fp32"}
-
-
-def command(*words, status=0):
-    timer = ["/usr/bin/time", "--quiet", "--output=used", "--format=%U %S %M"]
-    result = subprocess.run([*timer, *map(str, words)], capture_output=True, text=True)
-    assert result.returncode == status, result
-    user, system, kilobytes = map(float, Path("used").read_text().split())
-    return f"{user + system:.2f} s, {kilobytes / 1e3:.0f} MB"
 
 
 def forked(work):
@@ -75,14 +68,14 @@ def start(scale):
             ("export-engine", "export", ["/no/such/folder", "-o", "bundle"]),
             ("finetune", "training", [recipe, "--data", "/no/such/folder"]),
         ):
-            yield name, "`--help`", command(*python, f"origami_models.{module}", "--help")
+            yield name, "`--help`", cost(*python, f"origami_models.{module}", "--help")
             yield (
                 name,
                 "a wrong path",
-                command(*python, f"origami_models.{module}", *wrong, status=2),
+                cost(*python, f"origami_models.{module}", *wrong, statuses=[2]),
             )
         tiny = write_checkpoint(Path("tiny"))
-        yield "export-engine", "tiny", command(*python, "origami_models.export", tiny, "-o", "b")
+        yield "export-engine", "tiny", cost(*python, "origami_models.export", tiny, "-o", "b")
 
 
 def exports(scale):
@@ -134,26 +127,34 @@ def loader(scale):
     yield "800 samples, seasons", 14 * scale, forked(work)
 
 
+def labelling(scale):
+    season = write_season(Path("season"), episodes(10, 300), per_file=10)
+    root = linked(season, "seasons", 2 * scale)
+    for method in ("recap", "steam"):
+        options = [method, root, "-o", method, "--rollouts", "*[13579]", "--steps", 20]
+        yield f"label {method}, frames", 6000 * scale, forked(partial(label, [*map(str, options)]))
+
+
 def commands(scale):
     season = write_season(Path("season"), episodes(20, 300), per_file=20)
     stats = [BINARY, "calibrate", "stats", linked(season, "seasons", 14 * scale), "-o", "s.json"]
-    yield "calibrate stats, seasons", 14 * scale, command(*stats)
-    yield "the same, --relative 30", 14 * scale, command(*stats, "--relative", 30)
+    yield "calibrate stats, seasons", 14 * scale, cost(*stats)
+    yield "the same, --relative 30", 14 * scale, cost(*stats, "--relative", 30)
 
     many = write_season(Path("many"), episodes(600 * scale, 6), per_file=1000)
     rows = [f"{it},fold,{(fold + 1) / 30:.2f}" for it in range(600 * scale) for fold in range(6)]
     Path("marks.csv").write_text("\n".join(["episode,mark,seconds", *rows]))
-    yield "eval mark, episodes", 600 * scale, command(BINARY, "eval", "mark", many, "marks.csv")
+    yield "eval mark, episodes", 600 * scale, cost(BINARY, "eval", "mark", many, "marks.csv")
 
     trials = ["--teacher", "--seconds", 0.1, "--episodes", 100 * scale]
-    command(BINARY, "eval", *trials, "-o", "campaign")
-    used = command(BINARY, "eval", "blind", "campaign", "-o", "sheets")
+    cost(BINARY, "eval", *trials, "-o", "campaign")
+    used = cost(BINARY, "eval", "blind", "campaign", "-o", "sheets")
     yield "eval blind, trials", 100 * scale, used
     (grades := Path("sheets/grades.csv")).write_text(grades.read_text().replace(",\n", ",yes\n"))
     yield (
         "eval regrade, trials",
         100 * scale,
-        command(BINARY, "eval", "regrade", "campaign", grades),
+        cost(BINARY, "eval", "regrade", "campaign", grades),
     )
 
 
@@ -161,7 +162,7 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     logging.disable(logging.WARNING)
     parts = {"start": start, "export": exports, "finetune": fine_tuning}
-    parts |= {"loader": loader, "commands": commands}
+    parts |= {"loader": loader, "label": labelling, "commands": commands}
     for part in sys.argv[1:] or parts:
         table = {}
         for scale in (1, 10):

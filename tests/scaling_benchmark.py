@@ -4,7 +4,6 @@ Usage: python tests/scaling_benchmark.py. It needs GNU time.
 """
 
 import os
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from origami_models.export.bundle import runtime_library
 from support.calibration import CAMERAS, north
 from support.product import BINARY
 from support.running import DEMO_BUNDLE
+from support.timing import cost
 
 SIM = ["--robot", "sim", "--virtual-time"]
 
@@ -56,12 +56,8 @@ def commands(scale):
 
 def measure(name, arguments):
     program = BINARY.with_name(name) if name == "make-dataset" else BINARY
-    timer = ["/usr/bin/time", "--quiet", "--output=used", "--format=%U %S %M"]
-    result = subprocess.run([*timer, program, *map(str, arguments)], capture_output=True, text=True)
     # A robot that barely moves is rightly found to be out of the policy's range.
-    assert result.returncode == 0 or (name, result.returncode) == ("calibrate check", 1), result
-    user, system, kilobytes = map(float, Path("used").read_text().split())
-    return f"{user + system:.2f} s, {kilobytes / 1e3:.0f} MB"
+    return cost(program, *arguments, statuses=[0, 1] if name == "calibrate check" else [0])
 
 
 if __name__ == "__main__":
