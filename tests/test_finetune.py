@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -212,6 +213,15 @@ def test_a_run_that_diverges_stops_and_writes_no_bundle(config, data, tmp_path):
     with pytest.raises(CheckError, match="not finite"):
         finetune(config(steps=5, learning_rate=1e30), data, tmp_path / "run")
     assert not (tmp_path / "run/bundle").exists()
+
+
+def test_a_refused_export_keeps_the_training_for_another_precision(config, data, tmp_path):
+    path, run = config(steps=2), tmp_path / "run"
+    with pytest.raises(CheckError, match="The training is kept"):
+        finetune(path, data, run, {"export": {"precision": "bf16", "tolerance": 1e-7}})
+    shutil.rmtree(run / "curves")
+    finetune(path, data, run, {"export": {"precision": "fp32"}})
+    assert (run / "bundle").exists() and not curve(run, "loss/total")
 
 
 def test_training_keeps_to_the_split_of_the_statistics_that_it_is_given(config, data, tmp_path):

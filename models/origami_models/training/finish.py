@@ -10,6 +10,7 @@ from safetensors.numpy import save
 from torch import Tensor
 
 from ..checkpoint import open_checkpoint, save_weights
+from ..errors import CheckError
 from ..export.bundle import Report, export_bundle
 from ..export.options import Quantization
 from .plan import Plan
@@ -46,13 +47,19 @@ def write_checkpoint(plan: Plan, tensors: Iterable[tuple[str, Tensor]]) -> Path:
 
 def export(plan: Plan, checkpoint: Path) -> Report:
     settings = plan.config.export
-    return export_bundle(
-        open_checkpoint(checkpoint),
-        plan.config.output / "bundle",
-        settings.precision,
-        tolerance=settings.tolerance,
-        quantization=Quantization(frames=[checkpoint / "frames"]),
-    )
+    try:
+        return export_bundle(
+            open_checkpoint(checkpoint),
+            plan.config.output / "bundle",
+            settings.precision,
+            tolerance=settings.tolerance,
+            quantization=Quantization(frames=[checkpoint / "frames"]),
+        )
+    except CheckError as error:
+        raise CheckError(
+            f"{error}. The training is kept: run this again with another `export.precision` or "
+            "`export.tolerance`, and it only exports"
+        ) from error
 
 
 def _toml(value: object) -> str:
