@@ -275,6 +275,9 @@ def test_poses_are_read_as_a_spreadsheet_saves_them(tmp_path):
         tmp_path, "joints", *sim(tmp_path, {"joints": {PIP: {"offset": 0.02}}}), "--poses", poses
     )
     assert parts[PIP]["offset_mrad"] == pytest.approx(20, abs=0.01)
+    poses.write_text(f"a\tb\tjoint\tc\n# by gauge\tAnn\n0.2\t0.9\t{PIP}\t1.4\n", "utf-16")
+    again = passed(tmp_path, "joints", "--robot", "sim", "--poses", poses)
+    assert again[PIP]["offset_mrad"] == pytest.approx(0, abs=0.01)
     for row, words in [
         ("elbow;1;1;1", "no joint `elbow`"),
         (f"{PIP};1;1;1", "twice"),

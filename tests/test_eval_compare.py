@@ -172,6 +172,12 @@ def test_a_row_that_contradicts_itself_or_the_limits_is_warned_of(table, old, ne
     assert doubt in warning
 
 
+def test_one_name_that_is_typed_in_several_ways_is_one_policy(table):
+    names = ["Caf\u00e9", "cafe\u0301", "caf\u00e9.", "\uff43af\u00e9", "v1.0", "v10"]
+    result = compare(table("policy,success,seconds\n" + "".join(f"{it},1,9\n" for it in names)))
+    assert [policy["trials"] for policy in result["policies"]] == [4, 1, 1]
+
+
 def test_the_page_shows_names_as_text_and_never_replaces_the_table(table, tmp_path):
     path, page = table(CLEAN.replace("new", "<script>x</script>")), tmp_path / "page.html"
     result = compare(path, "-o", page)

@@ -6,6 +6,7 @@
 
 pub mod camera;
 pub mod check;
+mod files;
 mod findings;
 mod fit;
 pub mod joints;
@@ -14,7 +15,6 @@ mod poses;
 mod recording;
 mod script;
 mod subject;
-mod table;
 pub mod tactile;
 mod take;
 
@@ -37,6 +37,12 @@ pub enum Error {
     /// The robot or the operator did not do their part.
     #[error("{0}")]
     Failed(String),
+}
+
+impl From<origami_table::Error> for Error {
+    fn from(error: origami_table::Error) -> Self {
+        Self::Refused(error.to_string())
+    }
 }
 
 impl Error {

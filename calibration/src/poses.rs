@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use origami_robot::Description;
+use origami_table::{Row, Sheet};
 
-use crate::table::{self, Row};
-use crate::{Error, Take};
+use crate::{Error, Take, files};
 
 /// How long each pose is held and averaged, s.
 pub(crate) const HOLD: f64 = 0.5;
@@ -27,19 +27,18 @@ pub(crate) struct Pose {
 }
 
 impl Poses {
-    /// Reads a table whose first column is `joint`. An empty cell leaves a joint out of a pose.
+    /// Reads a table with a column `joint`. An empty cell leaves a joint out of a pose.
     pub fn load(path: &Path, robot: &Description) -> Result<Self, Error> {
-        let (mut poses, mut seen) = (None::<Vec<Pose>>, Vec::new());
-        table::read(path, "joint", |row| match &mut poses {
-            None if row.len() > MAX_POSES + 1 => Err(format!("there are over {MAX_POSES} poses")),
-            None => {
-                let pose = |it| Pose { name: row.text(it).into(), angles: Vec::new(), time: None };
-                poses = Some((1..row.len()).map(pose).collect());
-                Ok(())
-            }
-            Some(poses) => add_row(poses, &mut seen, robot, row),
-        })?;
-        let poses = poses.unwrap_or_default().into_iter().filter(|pose| !pose.angles.is_empty());
+        let sheet = Sheet::open(path, &["joint"], &[])?;
+        let names = sheet.column("joint").expect("it is required");
+        let pose = |name| Pose { name, angles: Vec::new(), time: None };
+        let mut poses: Vec<_> = sheet.titles().into_iter().map(pose).collect();
+        if poses.len() > MAX_POSES + 1 {
+            return Err(Error::file(path, format!("there are over {MAX_POSES} poses")));
+        }
+        let mut seen = Vec::new();
+        files::for_each_row(&sheet, |row| add_row(&mut poses, &mut seen, robot, row, names))?;
+        let poses = poses.into_iter().filter(|pose| !pose.angles.is_empty());
         let poses: Vec<_> = poses.collect();
         if poses.is_empty() { Err(Error::file(path, "it holds no pose")) } else { Ok(Self(poses)) }
     }
@@ -69,24 +68,27 @@ impl Pose {
     }
 }
 
+/// `poses` has one for each column, and that of the column `names` stays empty.
 /// `seen` has the joints of the rows so far, and `None` for the row of times.
 fn add_row(
     poses: &mut [Pose],
     seen: &mut Vec<Option<usize>>,
     robot: &Description,
-    row: &Row,
+    row: &Row<'_>,
+    names: usize,
 ) -> Result<(), String> {
-    let (name, index) = (row.text(0), table::joint(robot, row.text(0)));
+    let (name, index) = (row.at(names), files::joint(robot, row.at(names)));
     if index.is_none() && !name.eq_ignore_ascii_case("time") {
         return Err(format!("the robot has no joint `{name}`"));
     } else if seen.contains(&index) {
         return Err(format!("`{name}` is listed twice"));
-    } else if row.len() > poses.len() + 1 {
+    } else if row.width() > poses.len() {
         return Err(format!("`{name}` has more values than the header has poses"));
     }
     seen.push(index);
-    for (column, pose) in (1..).zip(poses).filter(|(column, _)| !row.text(*column).is_empty()) {
-        let value = row.number(column)?;
+    let has_value = |&(column, _): &(usize, _)| column != names && !row.at(column).is_empty();
+    for (column, pose) in poses.iter_mut().enumerate().filter(has_value) {
+        let value = row.number_at(column)?;
         let Some(joint) = index.map(|index| &robot.joints[index]) else {
             pose.time = Some(value);
             continue;

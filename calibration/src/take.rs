@@ -10,9 +10,10 @@ use nalgebra::DMatrix;
 use origami_record::PendingFile;
 use origami_robot::{Description, FINGERTIP_AXES, State};
 use origami_setup::Identity;
+use origami_table::{Row, Sheet};
 
 use crate::Error;
-use crate::table::{self, Row};
+use crate::files;
 
 const FORMAT: &str = "1";
 /// A part whose stamp has moved by less than this has not been measured again, s.
@@ -55,17 +56,16 @@ pub(crate) enum Senses {
 impl Take {
     /// Reads a table that [`save`](Self::save) or another program wrote.
     pub fn load(path: &Path, robot: &Description) -> Result<Self, Error> {
-        let (mut take, mut rows) = (Self::default(), 0);
-        table::read(path, "time", |row| {
-            rows += 1;
-            match row.text(1).to_lowercase().as_str() {
-                "channel" if rows == 1 => Ok(()),
-                _ if rows == 1 => Err("the second column must be `channel`".into()),
-                "format" if row.number(2) == Ok(1.0) => Ok(()),
-                "format" => Err(format!("this program reads version {FORMAT} alone")),
-                "robot" => identity(row).map(|it| take.robot = Some(it)),
-                name => take.add_row(robot, name, row),
-            }
+        let sheet = Sheet::open(path, &["time", "channel"], &[])?.ragged();
+        if ["time", "channel"].map(|name| sheet.column(name)) != [Some(0), Some(1)] {
+            return Err(Error::file(path, "its first columns must be `time` and `channel`"));
+        }
+        let mut take = Self::default();
+        files::for_each_row(&sheet, |row| match row.at(1).to_lowercase().as_str() {
+            "format" if row.number_at(2) == Ok(1.0) => Ok(()),
+            "format" => Err(format!("this program reads version {FORMAT} alone")),
+            "robot" => identity(row).map(|it| take.robot = Some(it)),
+            name => take.add_row(robot, name, row),
         })?;
         Ok(take)
     }
@@ -145,14 +145,14 @@ impl Take {
         }
     }
 
-    fn add_row(&mut self, robot: &Description, name: &str, row: &Row) -> Result<(), String> {
+    fn add_row(&mut self, robot: &Description, name: &str, row: &Row<'_>) -> Result<(), String> {
         let (name, width) =
             channel(robot, name).ok_or_else(|| format!("the robot has no channel `{name}`"))?;
-        let values = (2..row.len()).map(|it| row.number(it)).collect::<Result<Vec<_>, _>>()?;
+        let values = (2..row.width()).map(|it| row.number_at(it)).collect::<Result<Vec<_>, _>>()?;
         if values.len() != width {
             return Err(format!("`{name}` needs {width} values, and has {}", values.len()));
         }
-        let time = row.number(0)?;
+        let time = row.number_at(0)?;
         if self.series(&name).times.last().is_some_and(|&last| time <= last) {
             return Err(format!("the times of `{name}` must rise"));
         }
@@ -164,7 +164,7 @@ impl Take {
 /// The proper name of a channel that is given in lower case, and its number of values.
 fn channel(robot: &Description, name: &str) -> Option<(String, usize)> {
     let (part, kind) = name.split_at(name.find('.').unwrap_or(name.len()));
-    let joint = table::joint(robot, part).map(|joint| robot.joints[joint].name.as_str());
+    let joint = files::joint(robot, part).map(|joint| robot.joints[joint].name.as_str());
     let is_in = |names: &[String]| names.iter().any(|it| it == part);
     let width = match (part, kind) {
         (_, "" | ".command" | ".torque") if joint.is_some() => 1,
@@ -179,14 +179,14 @@ fn channel(robot: &Description, name: &str) -> Option<(String, usize)> {
     Some((format!("{}{kind}", joint.unwrap_or(part)), width))
 }
 
-fn identity(row: &Row) -> Result<Identity, String> {
+fn identity(row: &Row<'_>) -> Result<Identity, String> {
     let serial = |column| {
-        let (device, serial) = row.text(column).split_once('=').ok_or("expected DEVICE=SERIAL")?;
+        let (device, serial) = row.at(column).split_once('=').ok_or("expected DEVICE=SERIAL")?;
         Ok::<_, String>((device.into(), serial.into()))
     };
-    let serials = (4..row.len()).map(serial).collect::<Result<_, _>>()?;
-    let simulated = !row.text(3).eq_ignore_ascii_case("hardware");
-    Ok(Identity { name: row.text(2).into(), simulated, serials })
+    let serials = (4..row.width()).map(serial).collect::<Result<_, _>>()?;
+    let simulated = !row.at(3).eq_ignore_ascii_case("hardware");
+    Ok(Identity { name: row.at(2).into(), simulated, serials })
 }
 
 impl Series {

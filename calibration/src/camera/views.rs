@@ -13,7 +13,7 @@ use origami_setup::Reference;
 use super::lenses;
 use super::plane::{fitted, resized};
 use super::registration::MAX_WIDTH;
-use crate::table::read_at_most;
+use crate::files::read_at_most;
 use crate::{Error, Poses, Subject};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;

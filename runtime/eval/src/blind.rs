@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 
 use origami_record::html::Page;
 use origami_robot::Outcome;
+use origami_table::{Row, Sheet, plain, to_csv};
 use rand::rngs::ChaCha8Rng;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{At, Error};
-use crate::spreadsheet::{Row, Sheet, plain, to_csv};
 use crate::trials::{Ledger, Trial, save};
 
 const FORMAT: u32 = 1;
@@ -160,7 +160,7 @@ fn read_key(ledger: &Ledger, batch: &str, row: &Row<'_>) -> Result<Key, Error> {
     let path = key_path(ledger, batch);
     if !batch.bytes().all(|letter| BATCH_LETTERS.contains(&letter)) || !path.exists() {
         let campaign = ledger.folder().display();
-        return Err(row.refuse(format!("{campaign} has no key for the batch `{batch}`")));
+        return Err(row.refuse(format!("{campaign} has no key for the batch `{batch}`")).into());
     }
     let key: Key = serde_json::from_slice(&fs::read(&path).at(&path)?).at(&path)?;
     match key.format {
@@ -182,10 +182,12 @@ fn read_grades(ledger: &Ledger, path: &Path) -> Result<HashMap<u64, bool>, Error
         let number = row.need("number", Row::count)?;
         let trial = key.trials.get((number as usize).wrapping_sub(1));
         let Some(&trial) = trial.filter(|_| batch_of(&row).is_ok_and(|it| it == batch)) else {
-            return Err(row.refuse(format!("this number {number} is not of the batch `{batch}`")));
+            return Err(row
+                .refuse(format!("this number {number} is not of the batch `{batch}`"))
+                .into());
         };
         if grades.insert(trial, row.need("success", Row::flag)?).is_some() {
-            return Err(row.refuse(format!("number {number} is graded twice")));
+            return Err(row.refuse(format!("number {number} is graded twice")).into());
         }
     }
     match key.trials.iter().position(|trial| !grades.contains_key(trial)) {

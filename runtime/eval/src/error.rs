@@ -12,6 +12,8 @@ pub enum Error {
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: String },
     #[error(transparent)]
+    Table(#[from] origami_table::Error),
+    #[error(transparent)]
     Dataset(#[from] origami_dataset::Error),
     #[error(transparent)]
     Open(#[from] OpenError),

@@ -6,7 +6,6 @@ pub mod comparison;
 mod error;
 pub mod marking;
 pub mod rig;
-mod spreadsheet;
 pub mod statistics;
 pub mod trials;
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use origami_dataset::{Collection, Episode, Marks, Season};
+use origami_table::{Error as Refusal, Row, Sheet, plain};
 
 use crate::Error;
-use crate::spreadsheet::{Row, Sheet, plain};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
@@ -39,7 +39,9 @@ pub fn mark_episodes(collection: &Collection, table: &Path) -> Result<usize, Err
         let seconds = || row.need("seconds", |row, column| row.seconds(column, decimals));
         let frame = if kind == Kind::Clear { 0 } else { (seconds()? * fps).round() as usize };
         if frame > length {
-            return Err(row.refuse(format!("the episode ends at {:.2} s", length as f64 / fps)));
+            return Err(row
+                .refuse(format!("the episode ends at {:.2} s", length as f64 / fps))
+                .into());
         }
         typed.entry((season, episode)).or_default().push((frame, kind, row));
     }
@@ -56,7 +58,7 @@ pub fn mark_episodes(collection: &Collection, table: &Path) -> Result<usize, Err
     Ok(count)
 }
 
-fn find_season(Collection { seasons, .. }: &Collection, row: &Row<'_>) -> Result<usize, Error> {
+fn find_season(Collection { seasons, .. }: &Collection, row: &Row<'_>) -> Result<usize, Refusal> {
     let Some(name) = row.text("season")? else {
         let is_clear = seasons.len() == 1;
         return is_clear.then_some(0).ok_or_else(|| row.refuse("it must name its `season`"));
@@ -66,7 +68,7 @@ fn find_season(Collection { seasons, .. }: &Collection, row: &Row<'_>) -> Result
     found.ok_or_else(|| row.refuse(format!("there is no season `{name}`")))
 }
 
-fn kind(row: &Row<'_>) -> Result<Kind, Error> {
+fn kind(row: &Row<'_>) -> Result<Kind, Refusal> {
     match plain(row.text("mark")?.unwrap_or_default()).replace([' ', '-'], "").as_str() {
         "fold" => Ok(Kind::Fold),
         "takeover" => Ok(Kind::Takeover),
@@ -79,7 +81,7 @@ fn kind(row: &Row<'_>) -> Result<Kind, Error> {
 }
 
 /// A takeover that is not resumed lasts to the episode's end.
-fn revise(episode: &Episode, mut rows: Typed<'_>) -> Result<Marks, Error> {
+fn revise(episode: &Episode, mut rows: Typed<'_>) -> Result<Marks, Refusal> {
     rows.sort_by_key(|&(frame, kind, _)| (frame, kind));
     let (mut old, mut new, mut open) = (episode.marks.clone(), Marks::default(), None);
     for (frame, kind, row) in rows {

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use origami_table::{Row, Sheet, plain};
+
 use crate::Error;
-use crate::spreadsheet::{Row, Sheet, plain};
 
 /// The columns that must not differ between policies.
 pub const FACTORS: [&str; 2] = ["judge", "robot"];
@@ -41,13 +42,15 @@ pub struct Names {
 impl Names {
     fn index(&mut self, row: &Row<'_>, column: &str, most: usize) -> Result<usize, Error> {
         let name = row.text(column)?.unwrap_or("(blank)");
-        let index = *self.indices.entry(plain(name)).or_insert_with(|| {
+        let index = *self.indices.entry(key(name)).or_insert_with(|| {
             self.names.push(name.into());
             self.names.len() - 1
         });
         match index < most {
             true => Ok(index),
-            false => Err(row.refuse(format!("`{column}` has more than {most} different names"))),
+            false => {
+                Err(row.refuse(format!("`{column}` has more than {most} different names")).into())
+            }
         }
     }
 }
@@ -84,12 +87,12 @@ impl Table {
             let seconds = || row.need("seconds", |row, column| row.seconds(column, decimals));
             let success_seconds = row.need("success", Row::flag)?.then(seconds).transpose()?;
             if success_seconds.is_some_and(|seconds| seconds < 1e-3) {
-                return Err(row.refuse("a success cannot take no time"));
+                return Err(row.refuse("a success cannot take no time").into());
             }
             let done = row.count("folds")?.map(|done| done as usize);
             if let Some(done) = done.filter(|&done| done > folds) {
                 let cause = format!("`folds` is {done}, but the task has {folds}; see --folds");
-                return Err(row.refuse(cause));
+                return Err(row.refuse(cause).into());
             }
             self.has_folds |= done.is_some();
             let [judge, robot] =
@@ -100,4 +103,10 @@ impl Table {
         }
         Ok(())
     }
+}
+
+/// A full stop that was typed after a name does not make it another.
+fn key(name: &str) -> String {
+    let bare = name.strip_suffix('.').filter(|rest| rest.ends_with(char::is_alphanumeric));
+    plain(bare.unwrap_or(name))
 }

@@ -6,12 +6,12 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
 use origami_record::PendingFile;
+use origami_table::to_csv;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Finished, Trial};
 use crate::error::{At, Error};
-use crate::spreadsheet::to_csv;
 
 /// A [`Head`] and then one [`Trial`] on each line.
 const JOURNAL: &str = "campaign.jsonl";

@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 
 use csv::{ReaderBuilder, StringRecord};
 
-use super::{Row, plain};
-use crate::error::{At, Error};
+use crate::{Error, Row, plain};
 
 const MAX_BYTES: u64 = 256 << 20;
 const SEPARATORS: [u8; 4] = *b",;\t|";
@@ -16,31 +15,49 @@ const MAX_PREAMBLE: usize = 50;
 
 /// A table, whose columns are known by name.
 pub struct Sheet {
-    pub(super) path: PathBuf,
+    pub(crate) path: PathBuf,
     text: String,
-    pub(super) separator: u8,
+    pub(crate) separator: u8,
     /// Each column's name, without its unit.
     head: Vec<String>,
     /// The rows up to and including the head.
     preamble: usize,
+    is_ragged: bool,
 }
 
 impl Sheet {
     /// Opens the table whose head is the first row to name all of `required`.
     pub fn open(path: &Path, required: &[&str], optional: &[&str]) -> Result<Self, Error> {
         let mut bytes = Vec::new();
-        File::open(path).and_then(|it| it.take(MAX_BYTES + 1).read_to_end(&mut bytes)).at(path)?;
+        let read = File::open(path).and_then(|it| it.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+        read.map_err(|error| Error::file(path, error))?;
         if bytes.len() as u64 > MAX_BYTES {
             return Err(Error::file(path, format!("it is larger than {} MiB", MAX_BYTES >> 20)));
         }
         // This follows a byte order mark to UTF-16. Other bytes matter only in cells that are read.
-        let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n");
-        let (separator, preamble, head) = find_head(&text, required).at(path)?;
+        let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n");
+        drop(bytes);
+        let text = text.replace('\r', "\n");
+        let (separator, preamble, head) =
+            find_head(&text, required).map_err(|cause| Error::file(path, cause))?;
         let is_repeated = |name: &&&str| head.iter().filter(|it| it == name).count() > 1;
         match required.iter().chain(optional).find(is_repeated) {
             Some(name) => Err(Error::file(path, format!("it has two columns called `{name}`"))),
-            None => Ok(Self { path: path.into(), text, separator, head, preamble }),
+            None => {
+                Ok(Self { path: path.into(), text, separator, head, preamble, is_ragged: false })
+            }
         }
+    }
+
+    /// Lets rows be longer than the head.
+    pub fn ragged(self) -> Self {
+        Self { is_ragged: true, ..self }
+    }
+
+    /// The head's cells, as they were typed.
+    pub fn titles(&self) -> Vec<String> {
+        let head = records(&self.text, self.separator).nth(self.preamble - 1).unwrap_or_default();
+        head.iter().take(self.head.len()).map(|title| title.trim().into()).collect()
     }
 
     /// The rows below the head, but for empty ones, comments and repeats of the head.
@@ -49,12 +66,13 @@ impl Sheet {
         records.filter(|cells| !self.is_filler(cells)).map(|cells| self.check(cells))
     }
 
-    pub(super) fn column(&self, name: &str) -> Option<usize> {
+    /// Where a column is, from 0.
+    pub fn column(&self, name: &str) -> Option<usize> {
         self.head.iter().position(|it| it == name)
     }
 
     /// The line on which a record starts. Its own position is before any empty lines.
-    pub(super) fn line(&self, cells: &StringRecord) -> u64 {
+    pub(crate) fn line(&self, cells: &StringRecord) -> u64 {
         let position = cells.position().expect("a reader made it");
         let rest = &self.text.as_bytes()[position.byte() as usize..];
         position.line() + rest.iter().take_while(|&&byte| byte == b'\n').count() as u64
@@ -75,7 +93,7 @@ impl Sheet {
         let row = Row { sheet: self, cells };
         if has_rows {
             Err(row.refuse("a quotation mark is not closed"))
-        } else if is_wide && separator == ',' {
+        } else if is_wide && separator == ',' && !self.is_ragged {
             Err(row.refuse("it has more cells than the head; quote a cell that holds a comma"))
         } else {
             Ok(row)

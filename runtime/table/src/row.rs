@@ -4,8 +4,7 @@ use std::fmt::Display;
 
 use csv::StringRecord;
 
-use super::{FORMULA, Sheet, plain};
-use crate::Error;
+use crate::{Error, FORMULA, Sheet, plain};
 
 /// With TRUE and FALSE as spreadsheets write them in other languages.
 const YES: &str = "1 yes y true t success succeeded pass passed ok ✓ ✔ ✅ \
@@ -18,8 +17,8 @@ const UNITS: [&str; 4] = ["seconds", "secs", "sec", "s"];
 
 /// One row of a [`Sheet`].
 pub struct Row<'a> {
-    pub(super) sheet: &'a Sheet,
-    pub(super) cells: StringRecord,
+    pub(crate) sheet: &'a Sheet,
+    pub(crate) cells: StringRecord,
 }
 
 /// The decimal marks that a column is known to use, which settle what `1,234` means in it.
@@ -107,12 +106,32 @@ impl Row<'_> {
             .ok_or_else(|| self.misread(column, "not a number of seconds, such as 76.6"))
     }
 
-    fn cell(&self, column: &str) -> &str {
-        let cell = self.sheet.column(column).and_then(|index| self.cells.get(index));
-        let is_padding = |it: char| it.is_whitespace() || "\u{feff}\u{200b}".contains(it);
-        let cell = cell.unwrap_or_default().trim_matches(is_padding);
+    /// The cells up to the last that is not empty.
+    pub fn width(&self) -> usize {
+        (0..self.cells.len()).rfind(|&index| !self.at(index).is_empty()).map_or(0, |last| last + 1)
+    }
+
+    /// A finite number, by its place. Where semicolons separate, a comma is the decimal mark.
+    pub fn number_at(&self, index: usize) -> Result<f64, String> {
+        let text = self.at(index);
+        let number = match self.sheet.separator {
+            b';' => text.replace(',', ".").parse(),
+            _ => text.parse(),
+        };
+        let number = number.ok().filter(|number: &f64| number.abs() <= 1e12);
+        number.ok_or_else(|| format!("`{text}` in column {} is not a number", index + 1))
+    }
+
+    /// A cell by its place, which is empty beyond the row's end.
+    pub fn at(&self, index: usize) -> &str {
+        let is_padding = |it: char| it.is_whitespace() || matches!(it, '\u{feff}' | '\u{200b}');
+        let cell = self.cells.get(index).unwrap_or_default().trim_matches(is_padding);
         // Quotes that follow a space after the separator are still in the cell.
         cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
+    }
+
+    fn cell(&self, column: &str) -> &str {
+        self.sheet.column(column).map_or("", |index| self.at(index))
     }
 
     fn value(&self, column: &str) -> Option<String> {

@@ -3,8 +3,12 @@
 mod row;
 mod sheet;
 
-pub use row::Row;
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+pub use row::{Decimals, Row};
 pub use sheet::Sheet;
+use unicode_normalization::UnicodeNormalization;
 
 /// A spreadsheet takes a cell that starts with one of these for a formula.
 const FORMULA: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
@@ -20,7 +24,22 @@ pub fn to_csv(head: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Vec<u8>
     writer.into_inner().expect("memory takes anything")
 }
 
-/// Text without the differences of case and spacing that people do not mean.
+/// Text without the differences of case, spacing and Unicode form that people do not mean.
 pub fn plain(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+    let spaced = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    if spaced.is_ascii() { spaced } else { spaced.nfkc().collect() }.to_lowercase()
+}
+
+/// Why a table cannot be read.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {cause}", path.display())]
+pub struct Error {
+    path: PathBuf,
+    cause: String,
+}
+
+impl Error {
+    fn file(path: &Path, cause: impl Display) -> Self {
+        Self { path: path.into(), cause: cause.to_string() }
+    }
 }
