@@ -23,8 +23,10 @@ from .workloads import Workload
 
 _STAGES = ("vision", "prefix", "expert")
 _WITHOUT = "ORIGAMI_CUDA_WITHOUT"
+_HOPPER = {"ORIGAMI_CUDA_HOPPER": "1"}
 _TECHNIQUES = ("dependent-launch", "skinny-products")
 _USING_SHARED_MEMORY = ("attention", "dense", "learn", "normalise", "recall", "route", "skinny")
+_USING_SHARED_MEMORY += ("product", "team_attention")
 # These need g++, or need no GPU.
 _HOST_TESTS = ("--skip", "emulated", "--skip", "machine_code")
 # A kernel that hangs must not take all the time that there is.
@@ -44,7 +46,8 @@ class Checks:
     timings: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def tests(self) -> None:
-        self._test("tests", self.pack / "cases", *_HOST_TESTS)
+        for suffix, env in self._kernel_sets().items():
+            self._test(f"tests{suffix}", self.pack / "cases", *_HOST_TESTS, env=env)
 
     def sanitizer(self) -> None:
         # The tests check every call's status themselves, and cuBLASLt fails some on purpose.
@@ -65,9 +68,10 @@ class Checks:
             with tempfile.TemporaryDirectory() as folder:
                 label = f"{name} {precision}"
                 bundle = case.write(precision, Path(folder) / f"{name}-{precision}")
-                # This also compiles and tunes, so that the timed start is from a warm cache.
-                self._test(f"{label} accuracy", Path(folder), "velocities")
-                self._bench(label, bundle, workload.goals_ms.get(precision))
+                for suffix, env in self._kernel_sets().items():
+                    # This also compiles and tunes, so that the timed start is from a warm cache.
+                    self._test(f"{label}{suffix} accuracy", Path(folder), "velocities", env=env)
+                    self._bench(label + suffix, bundle, workload.goals_ms.get(precision), env)
                 if in_depth and self.on_gpu:
                     self._dissect(label, bundle)
         baseline = Baseline(
@@ -123,29 +127,44 @@ class Checks:
 
     def _dissect(self, label: str, bundle: Path) -> None:
         profile = [self.pack / "profile", bundle]
-        self._command(f"{label} profile", profile, shown=True)
+        for suffix, env in self._kernel_sets().items():
+            self._command(f"{label}{suffix} profile", profile, env, shown=True)
         for technique in _TECHNIQUES:
-            self._bench(f"{label} without {technique}", bundle, without=technique)
+            self._bench(f"{label} without {technique}", bundle, env={_WITHOUT: technique})
         # Shows, product by product, whether ours or cuBLASLt's is the faster.
         library = {_WITHOUT: "skinny-products"}
         self._command(f"{label} profile without skinny-products", profile, library, shown=True)
 
+    def _kernel_sets(self) -> dict[str, dict[str, str]]:
+        """The environment that selects each set that this card can run, by its label's suffix."""
+        is_hopper = self.on_gpu and torch.cuda.get_device_capability() == (9, 0)
+        return {"": {}} | ({" Hopper": _HOPPER} if is_hopper else {})
+
     def _card(self) -> str:
         return torch.cuda.get_device_name() if self.on_gpu else "the CPU, as a rehearsal"
 
-    def _test(self, label: str, cases: Path, *filters: str, under: list[str] | None = None) -> None:
+    def _test(
+        self,
+        label: str,
+        cases: Path,
+        *filters: str,
+        under: list[str] | None = None,
+        env: dict[str, str] | None = None,
+    ) -> None:
         command = [*(under or []), self.pack / "tests", "--test-threads=1", "--nocapture", *filters]
         required = {"ORIGAMI_REQUIRE_GPU": "1"} if self.on_gpu else {}
-        output = self._command(label, command, {"ORIGAMI_CUDA_CASES": str(cases)} | required)
+        env = {"ORIGAMI_CUDA_CASES": str(cases)} | required | (env or {})
+        output = self._command(label, command, env)
         if not under:
-            self.notes += re.findall(r"^error: (.*)", output or "", re.MULTILINE)
+            errors = re.findall(r"^error: (.*)", output or "", re.MULTILINE)
+            self.notes += [f"{label}: {error}" for error in errors]
 
     def _bench(
         self,
         label: str,
         bundle: Path,
         goal: float | None = None,
-        without: str = "",
+        env: dict[str, str] | None = None,
         setting: str = "",
     ) -> None:
         options = ["--engine", "cuda" if self.on_gpu else "cpu", "--calls", self.calls, "--json"]
@@ -156,7 +175,7 @@ class Checks:
             *options,
             *(["--set", setting] if setting else []),
         ]
-        if output := self._command(label, command, {_WITHOUT: without} if without else {}):
+        if output := self._command(label, command, env):
             self.timings[label] = json.loads(output) | {"goal_ms": goal}
             self._save()
 

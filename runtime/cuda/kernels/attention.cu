@@ -32,13 +32,9 @@ __device__ inline void fetch(unsigned char* tile, const Bf16* matrix, int first_
   }
 }
 
-// A warp's 16 queries. Each lane has a share of two of them: `lane / 4`, and the one 8 below.
-struct Queries {
+// A warp's 16 queries.
+struct Queries : Softmax<2 * STEPS> {
   unsigned fragments[STEPS][4];
-  float sums[2 * STEPS][4] = {};
-  // Finite, so that a tile of hidden keys gives weights of zero and no NaN.
-  float peaks[2] = {-1e30f, -1e30f};
-  float totals[2] = {};
 
   __device__ void read(const unsigned char* tile, const float* bias, int lane) {
 #pragma unroll
@@ -68,44 +64,13 @@ struct Queries {
     }
   }
 
-  // Turns logits into weights relative to each query's peak so far.
-  __device__ void weigh(float (&logits)[TILE / 8][4], float to_exponent) {
-    float shrink[2];
-#pragma unroll
-    for (int row = 0; row < 2; row++) {
-      float peak = logits[0][2 * row];
-#pragma unroll
-      for (int j = 1; j < TILE / 4; j++) peak = fmaxf(peak, logits[j / 2][2 * row + j % 2]);
-      peak = fmaxf(peak, __shfl_xor_sync(WHOLE_WARP, peak, 1));
-      peak = fmaxf(peak, __shfl_xor_sync(WHOLE_WARP, peak, 2));
-      peak = fmaxf(peak * to_exponent, peaks[row]);
-      shrink[row] = power_of_two(peaks[row] - peak);
-      peaks[row] = peak;
-      totals[row] *= shrink[row];
-#pragma unroll
-      for (int j = 0; j < TILE / 4; j++) {
-        float& logit = logits[j / 2][2 * row + j % 2];
-        logit = power_of_two(logit * to_exponent - peak);
-        totals[row] += logit;
-      }
-    }
-    // Peaks soon stop rising, and this is as many instructions as the products are.
-    if (!__any_sync(WHOLE_WARP, shrink[0] != 1 || shrink[1] != 1)) return;
-#pragma unroll
-    for (int i = 0; i < 8 * STEPS; i++) sums[i / 4][i % 4] *= shrink[i % 4 / 2];
-  }
-
   __device__ void gather(const float (&weights)[TILE / 8][4], const unsigned char* values,
                          int lane) {
     values += lane % 16 * LINE + lane / 16 * 16;
 #pragma unroll
     for (int j = 0; j < TILE / 16; j++) {
       unsigned a[4];
-#pragma unroll
-      for (int i = 0; i < 4; i++) {
-        const float* pair = weights[2 * j + i / 2] + i % 2 * 2;
-        a[i] = pack_bf16(pair[0], pair[1]);
-      }
+      pack_weights(a, weights, j);
 #pragma unroll
       for (int step = 0; step < STEPS; step++) {
         unsigned b[4];
@@ -116,13 +81,11 @@ struct Queries {
     }
   }
 
-  // Leaves the weighted means in `tile`, and each query's whole total in `totals`.
+  // Leaves the weighted means in `tile`.
   __device__ void write(unsigned char* tile, int lane) {
 #pragma unroll
     for (int row = 0; row < 2; row++) {
-      totals[row] = sum_lanes<4>(totals[row]);
-      // A part may hold no key that a query sees. A NaN must still come through.
-      const float factor = totals[row] == 0 ? 0 : __fdividef(1, totals[row]);
+      const float factor = close(row);
       unsigned* line = (unsigned*)(tile + (8 * row + lane / 4) * LINE) + lane % 4;
 #pragma unroll
       for (int j = 0; j < HEAD / 8; j++) {
@@ -182,17 +145,14 @@ attention(const Bf16* queries, const float* bias, const Bf16* keys, const Bf16* 
 #pragma unroll
       for (int i = 0; i < TILE / 2; i++) {
         const int key = first_key + i / 4 * 8 + lane % 4 * 2 + i % 2;
-        bool hidden = key >= key_count;
-        if (GROUPED) {
-          const int token = min(first_query + i % 4 / 2 * 8 + lane / 4, count - 1) / SHARING;
-          hidden |= groups[key < fixed_keys ? key : token] != groups[token];
-          hidden |= BLIND && key >= fixed_keys && groups[token] < 0;
-        }
+        const int token = min(first_query + i % 4 / 2 * 8 + lane / 4, count - 1) / SHARING;
+        const bool hidden = (key >= key_count) | is_hidden(groups, fixed_keys, token, key);
         logits[i / 4][i % 4] = hidden ? __uint_as_float(0xff800000u) : 0;
       }
     }
     own.score(logits, stage_of(tile), lane);
     own.weigh(logits, scale * LOG2_E);
+    own.rescale();
     own.gather(logits, stage_of(tile) + TILE * LINE, lane);
   }
 
@@ -218,6 +178,6 @@ attention(const Bf16* queries, const float* bias, const Bf16* keys, const Bf16* 
   for (int row = 0; row < 2; row++) {
     const int query = 8 * row + lane / 4;
     if (PARTS == 1 || lane % 4 > 0 || first_query + query >= count) continue;
-    log_totals[first_output + query] = own.peaks[row] + __log2f(own.totals[row]);
+    log_totals[first_output + query] = own.log_total(row);
   }
 }

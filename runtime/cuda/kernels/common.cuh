@@ -35,14 +35,15 @@ __device__ inline Run<float, N> load(const void* array, int index) {
 
 // Only E4M3 is scaled: by `to_stored`, the inverse of the next product's input scale.
 template <int FORMAT, int N>
-__device__ inline void store(void* array, int index, const Run<float, N>& values, float to_stored) {
+__device__ inline void store(void* array, int index, const Run<float, N>& values, float to_stored,
+                             bool wanted = true) {
   if constexpr (FORMAT == F32) {
-    *(Run<float, N>*)((float*)array + index) = values;
+    if (wanted) *(Run<float, N>*)((float*)array + index) = values;
   } else if constexpr (FORMAT == BF16) {
     Run<unsigned, N / 2> pairs;
 #pragma unroll
     for (int i = 0; i < N / 2; i++) pairs.at[i] = pack_bf16(values.at[2 * i], values.at[2 * i + 1]);
-    *(Run<unsigned, N / 2>*)((unsigned short*)array + index) = pairs;
+    if (wanted) *(Run<unsigned, N / 2>*)((unsigned short*)array + index) = pairs;
   } else {
     Run<unsigned, N / 4> quads;
 #pragma unroll
@@ -51,7 +52,7 @@ __device__ inline void store(void* array, int index, const Run<float, N>& values
       quads.at[i] = pack_e4m3(four[0] * to_stored, four[1] * to_stored) |
                     (unsigned)pack_e4m3(four[2] * to_stored, four[3] * to_stored) << 16;
     }
-    *(Run<unsigned, N / 4>*)((unsigned char*)array + index) = quads;
+    if (wanted) *(Run<unsigned, N / 4>*)((unsigned char*)array + index) = quads;
   }
 }
 
@@ -76,4 +77,7 @@ __device__ inline float gated(float x, float argument) {
 
 // The tanh form of GELU, since 1 + tanh(u) is twice the logistic function of 2u.
 constexpr float GELU_SCALE = 1.5957691216057308f, GELU_CUBIC = 0.044715f;
-__device__ inline float gelu(float x) { return gated(x, GELU_SCALE * (x + GELU_CUBIC * x * x * x)); }
+__device__ inline float gelu(float x) {
+  constexpr float LINEAR = -LOG2_E * GELU_SCALE;
+  return x * reciprocal(1 + power_of_two(x * (LINEAR + LINEAR * GELU_CUBIC * (x * x))));
+}

@@ -25,7 +25,7 @@ __device__ inline Run<float, 8> look_up(const Destination& to, int row, int colu
 
 // The columns are a key, a value, QUERIES columns of queries, then padding.
 __device__ inline void rotate(const Destination& to, int row, int column, Run<float, 8> values,
-                              const Run<float, 8>& turns) {
+                              const Run<float, 8>& turns, bool inside) {
   if (column / HEAD != 1) {
 #pragma unroll
     for (int i = 0; i < 8; i += 2) {
@@ -34,23 +34,23 @@ __device__ inline void rotate(const Destination& to, int row, int column, Run<fl
       values.at[i + 1] = b * cos + a * sin;
     }
   }
-  if (column < 2 * HEAD) {
-    store<BF16>(to.cache, row * 2 * HEAD + column, values, 1);
-  } else if (column < 2 * HEAD + QUERIES) {
-    store<BF16>(to.output, row * QUERIES + column - 2 * HEAD, values, 1);
-  }
+  const bool is_cached = column < 2 * HEAD;
+  const int index = is_cached ? row * 2 * HEAD + column : row * QUERIES + column - 2 * HEAD;
+  inside &= column < 2 * HEAD + QUERIES;
+  store<BF16>(is_cached ? to.cache : to.output, index, values, 1, inside);
 }
 
+// Nothing is stored unless the columns are `inside` the product.
 __device__ inline void end(const Destination& to, int row, int column, Run<float, 8> values,
-                           const Run<float, 8>& looked_up) {
+                           const Run<float, 8>& looked_up, bool inside = true) {
   const int index = row * COLUMNS + column;
   if constexpr (ENDING == KEEP) {
-    store<OUTPUT>(to.output, index, values, to.to_stored);
+    store<OUTPUT>(to.output, index, values, to.to_stored, inside);
   } else if constexpr (ENDING == GELU) {
     add(values, looked_up);
 #pragma unroll
     for (int i = 0; i < 8; i++) values.at[i] = gelu(values.at[i]);
-    store<OUTPUT>(to.output, index, values, to.to_stored);
+    store<OUTPUT>(to.output, index, values, to.to_stored, inside);
   } else if constexpr (ENDING == GATED_GELU || ENDING == ROUTED_GELU) {
     const float share = ENDING == ROUTED_GELU ? looked_up.at[0] : 1;
     Run<float, 4> hidden;
@@ -58,8 +58,8 @@ __device__ inline void end(const Destination& to, int row, int column, Run<float
     for (int i = 0; i < 4; i++) {
       hidden.at[i] = share * gelu(values.at[2 * i]) * values.at[2 * i + 1];
     }
-    store<OUTPUT>(to.output, index / 2, hidden, to.to_stored);
+    store<OUTPUT>(to.output, index / 2, hidden, to.to_stored, inside);
   } else {
-    rotate(to, row, column, values, looked_up);
+    rotate(to, row, column, values, looked_up, inside);
   }
 }

@@ -43,6 +43,8 @@ pub(crate) struct Chip {
     pub shared_bytes: usize,
     /// Whether products of few rows go to our own kernel, and not to cuBLASLt.
     pub skinny_products: bool,
+    /// Whether to use the kernels that only sm_90 can run.
+    pub hopper_kernels: bool,
 }
 
 impl Chip {

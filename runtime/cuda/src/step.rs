@@ -21,7 +21,12 @@ pub(crate) enum Work {
 pub(crate) struct Launch {
     pub kernel: Kernel,
     pub blocks: [usize; 3],
+    /// Neighbouring blocks that run together, and can reach each other's shared memory.
+    pub cluster: usize,
     pub arguments: Vec<Argument>,
+    /// What it reads that the cache will not hold. A kernel that names this also ends with two
+    /// arguments for a later kernel's, which it fetches.
+    pub cold: Option<(Address, usize)>,
 }
 
 /// A kernel with its sizes filled in: the unit of compilation.
@@ -49,16 +54,34 @@ pub(crate) enum Argument {
     Pointer(Address),
     Int(usize),
     Float(f32),
+    Tiles(TileMap),
 }
 
+/// An array of bytes on five axes, and the tile of it that one of Hopper's copies takes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct TileMap {
+    pub address: Address,
+    pub sizes: [u64; 5],
+    /// Of all axes but the first, along which bytes are neighbours.
+    pub strides: [u64; 4],
+    pub tile: [u32; 5],
+}
+
+/// An argument as a kernel receives it: its bytes, from the start.
+#[derive(Clone, Copy)]
+#[repr(C, align(128))]
+pub(crate) struct Slot(pub [u64; 16]);
+
 impl Argument {
-    /// Its bytes, as the start of a little-endian word.
-    pub fn bits(self) -> u64 {
-        match self {
+    /// Only a device knows how it stores a map.
+    pub fn slot<E>(self, encode: impl Fn(TileMap) -> Result<Slot, E>) -> Result<Slot, E> {
+        let word = match self {
             Self::Pointer(address) => address.0,
             Self::Int(value) => value as u64,
             Self::Float(value) => value.to_bits().into(),
-        }
+            Self::Tiles(map) => return encode(map),
+        };
+        Ok(Slot([word; 16]))
     }
 }
 

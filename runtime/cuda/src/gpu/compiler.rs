@@ -10,7 +10,8 @@ use super::probe::Release;
 use crate::Error;
 use crate::step::Kernel;
 
-const INSTRUCTIONS: &str = include_str!("../../kernels/ptx.cuh");
+const INSTRUCTIONS: &str =
+    concat!(include_str!("../../kernels/ptx.cuh"), include_str!("../../kernels/hopper/ptx.cuh"));
 
 pub(crate) struct Compiler {
     pub release: Release,
@@ -75,7 +76,8 @@ impl Compiler {
     }
 
     fn options(&self) -> [String; 4] {
-        let architecture = format!("--gpu-architecture=sm_{}", self.architecture);
+        let variant = if self.architecture == 90 { "a" } else { "" };
+        let architecture = format!("--gpu-architecture=sm_{}{variant}", self.architecture);
         // Warning 177 is for shared definitions that one kernel does not use.
         [&architecture, "--std=c++17", "--diag-suppress=177", "--ptxas-options=--verbose"]
             .map(Into::into)

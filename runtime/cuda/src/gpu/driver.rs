@@ -8,13 +8,15 @@ use cudarc::driver::sys::CUfunction_attribute::{
     CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
     CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
 };
-use cudarc::driver::sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+use cudarc::driver::sys::CUlaunchAttributeID::{
+    CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+};
 use cudarc::driver::{CudaGraph, CudaStream, DriverError, result, sys};
 
 use super::During;
 use crate::Error;
 use crate::device::Address;
-use crate::step::{Kernel, Launch};
+use crate::step::{Kernel, Launch, Slot, TileMap};
 
 pub(super) struct Allocation {
     pub address: Address,
@@ -92,14 +94,20 @@ impl Function {
         launch: &Launch,
         early: bool,
     ) -> Result<(), DriverError> {
-        let mut values: Vec<_> = launch.arguments.iter().map(|argument| argument.bits()).collect();
+        let slots = launch.arguments.iter().map(|argument| argument.slot(encode));
+        let mut slots = slots.collect::<Result<Vec<_>, _>>()?;
         let mut pointers: Vec<*mut c_void> =
-            values.iter_mut().map(|value| ptr::from_mut(value).cast()).collect();
-        // SAFETY: the attribute's value is a union of plain data, for which zeros are valid.
-        let mut value: sys::CUlaunchAttributeValue = unsafe { mem::zeroed() };
-        value.programmaticStreamSerializationAllowed = 1;
-        let id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-        let mut attribute = sys::CUlaunchAttribute { id, pad: [0; 4], value };
+            slots.iter_mut().map(|slot| ptr::from_mut(slot).cast()).collect();
+        // SAFETY: an attribute's value is a union of plain data, for which zeros are valid.
+        let [mut overlap, mut cluster]: [sys::CUlaunchAttribute; 2] = unsafe { mem::zeroed() };
+        overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+        overlap.value.programmaticStreamSerializationAllowed = 1;
+        cluster.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+        cluster.value.clusterDim.x = launch.cluster as u32;
+        cluster.value.clusterDim.y = 1;
+        cluster.value.clusterDim.z = 1;
+        let wanted = [early.then_some(overlap), (launch.cluster > 1).then_some(cluster)];
+        let mut attributes: Vec<_> = wanted.into_iter().flatten().collect();
         let config = sys::CUlaunchConfig {
             gridDimX: launch.blocks[0] as u32,
             gridDimY: launch.blocks[1] as u32,
@@ -109,8 +117,8 @@ impl Function {
             blockDimZ: 1,
             sharedMemBytes: launch.kernel.shared_bytes as u32,
             hStream: stream.cu_stream(),
-            attrs: &mut attribute,
-            numAttrs: early.into(),
+            attrs: attributes.as_mut_ptr(),
+            numAttrs: attributes.len() as u32,
         };
         // SAFETY: a step's arguments fit its kernel and name arrays of this device, which the tests
         // check on an emulator with guard pages. The driver copies them before the call returns.
@@ -119,6 +127,29 @@ impl Function {
         }
         .result()
     }
+}
+
+fn encode(TileMap { address, sizes, strides, tile }: TileMap) -> Result<Slot, DriverError> {
+    let mut slot = Slot([0; 16]);
+    // SAFETY: a slot has a tensor map's size and alignment, and each list has the axes that it needs.
+    unsafe {
+        sys::cuTensorMapEncodeTiled(
+            ptr::from_mut(&mut slot).cast(),
+            sys::CUtensorMapDataType::CU_TENSOR_MAP_DATA_TYPE_UINT8,
+            sizes.len() as u32,
+            address.0 as *mut c_void,
+            sizes.as_ptr(),
+            strides.as_ptr(),
+            tile.as_ptr(),
+            [1; 5].as_ptr(),
+            sys::CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE,
+            sys::CUtensorMapSwizzle::CU_TENSOR_MAP_SWIZZLE_128B,
+            sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+            sys::CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+        )
+    }
+    .result()?;
+    Ok(slot)
 }
 
 /// Records what `issue` puts on the stream, without running it.

@@ -10,6 +10,7 @@ mod tuning;
 use std::collections::{HashMap, HashSet};
 use std::fmt::Debug;
 use std::sync::Arc;
+use std::thread;
 
 use cudarc::driver::{CudaGraph, CudaStream, result};
 use origami_policy::{Bundle, Precision};
@@ -84,27 +85,40 @@ impl Gpu {
         if bundle.manifest().precision == Precision::Fp8 { self.chip.require_fp8() } else { Ok(()) }
     }
 
-    /// Compiles or tunes for a step, unless that has been done for one like it.
-    fn prepare(&mut self, step: &Step, all: &[Step]) -> Result<(), Error> {
-        match &step.work {
-            Work::Launch(launch) if !self.functions.contains_key(&launch.kernel) => {
-                let cubin = self.compiler.cached(&self.cache, &launch.kernel)?;
-                let function = Function::load(&launch.kernel, &cubin).during("loading a kernel")?;
-                self.functions.insert(launch.kernel.clone(), function);
+    /// Loads the kernels that are new, compiling them side by side if the cache lacks them.
+    fn load_kernels(&mut self, steps: &[Step]) -> Result<(), Error> {
+        let (compiler, cache, functions) = (&self.compiler, &self.cache, &mut self.functions);
+        let kernels = steps.iter().filter_map(|step| match &step.work {
+            Work::Launch(launch) if !functions.contains_key(&launch.kernel) => Some(&launch.kernel),
+            _ => None,
+        });
+        let kernels: HashSet<_> = kernels.collect();
+        thread::scope(|scope| {
+            let start = |kernel| (kernel, scope.spawn(move || compiler.cached(cache, kernel)));
+            for (kernel, job) in kernels.into_iter().map(start).collect::<Vec<_>>() {
+                let cubin = job.join().expect("compiling does not panic")?;
+                let function = Function::load(kernel, &cubin).during("loading a kernel")?;
+                functions.insert(kernel.clone(), function);
             }
-            Work::Product(product) if !self.algorithms.contains_key(&product.shape()) => {
-                let alike = all.iter().filter_map(|step| match step.work {
-                    Work::Product(other) if other.shape() == product.shape() => Some(other),
-                    _ => None,
-                });
-                let description = Description::new(product.shape()).during(step.label)?;
-                let Self { stream, blas, cache, platform, .. } = self;
-                let tuner = Tuner { stream, blas, cache, platform };
-                let algorithm = tuner.choose(&description, &alike.collect::<Vec<_>>())?;
-                self.algorithms.insert(product.shape(), (description, algorithm));
-            }
-            _ => {}
+            Ok(())
+        })
+    }
+
+    /// Picks cuBLASLt's algorithm for a step, unless that has been done for one like it.
+    fn tune(&mut self, step: &Step, all: &[Step]) -> Result<(), Error> {
+        let Work::Product(product) = &step.work else { return Ok(()) };
+        if self.algorithms.contains_key(&product.shape()) {
+            return Ok(());
         }
+        let alike = all.iter().filter_map(|step| match step.work {
+            Work::Product(other) if other.shape() == product.shape() => Some(other),
+            _ => None,
+        });
+        let description = Description::new(product.shape()).during(step.label)?;
+        let Self { stream, blas, cache, platform, .. } = self;
+        let tuner = Tuner { stream, blas, cache, platform };
+        let algorithm = tuner.choose(&description, &alike.collect::<Vec<_>>())?;
+        self.algorithms.insert(product.shape(), (description, algorithm));
         Ok(())
     }
 
@@ -160,11 +174,12 @@ impl Device for Gpu {
 
     fn record(&mut self, steps: &[Step]) -> Result<Graph, Error> {
         self.stream.context().bind_to_thread().during("recording")?;
+        self.load_kernels(steps)?;
         // The first step of each kind runs alone. A fault then names its step, and products are
         // tuned on the values of a real first layer.
         let mut kinds = HashSet::new();
         for step in steps {
-            self.prepare(step, steps)?;
+            self.tune(step, steps)?;
             if kinds.insert(step.label) {
                 self.issue(step, false)?;
                 self.stream.synchronize().during(step.label)?;

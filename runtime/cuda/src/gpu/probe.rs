@@ -15,6 +15,8 @@ use crate::device::Chip;
 /// Lists techniques to do without, so that the worth of each can be measured.
 const WITHOUT: &str = "ORIGAMI_CUDA_WITHOUT";
 const TECHNIQUES: [&str; 2] = ["dependent-launch", "skinny-products"];
+/// Set to 1, it asks for the kernels that only sm_90 can run.
+const HOPPER: &str = "ORIGAMI_CUDA_HOPPER";
 
 /// A release of CUDA, by its major and minor numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,6 +75,7 @@ pub(super) fn find() -> Result<Found, Error> {
         processors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
         shared_bytes: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
         skinny_products,
+        hopper_kernels: (major, minor) == (9, 0) && env::var(HOPPER).is_ok_and(|on| on == "1"),
     };
     chip.require("bf16", 80)?;
     let dependent_launch = dependent_launch && chip.architecture >= 90;

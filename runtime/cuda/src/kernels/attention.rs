@@ -1,11 +1,13 @@
 //! Attention, split over its keys where the queries alone cannot fill the chip.
 
-use super::launch;
+use super::{hopper, launch};
 use crate::Error;
 use crate::axis::Axis;
 use crate::device::{Address, Chip, Device, Format};
 use crate::step::Argument::{Float, Int, Pointer};
 use crate::step::{Kernel, Output, Step};
+
+pub(super) const SOFTMAX: &str = include_str!("../../kernels/softmax.cuh");
 
 /// See `attention.cu`. Queries, keys and values are bf16, and pitches count values.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +30,8 @@ pub(crate) struct Attention {
     pub key_pitch: usize,
     pub fixed_keys: usize,
     pub more_keys: Address,
+    /// The rows that the keys' array has.
+    pub most_keys: usize,
     pub groups: Address,
     /// Whether a negative group hides all but the fixed keys.
     pub has_blind_groups: bool,
@@ -102,6 +106,7 @@ impl Attention {
             key_pitch: 2 * heads.pitch,
             fixed_keys: 0,
             more_keys: Address::NULL,
+            most_keys: tokens,
             groups: Address::NULL,
             has_blind_groups: false,
             split: None,
@@ -109,22 +114,25 @@ impl Attention {
     }
 
     pub fn steps(&self, chip: Chip, output: Output) -> Vec<Step> {
+        let in_teams = hopper::attention::serves(self, chip);
         // Blocks are as small as still gives a single wave, but have a warp for each tensor core.
         let all_warps = self.count().div_ceil(16) * self.pictures * self.key_heads;
         let warps = all_warps.div_ceil(chip.processors).clamp(4, 8);
+        let warps = if in_teams { warps.next_multiple_of(4) } else { warps };
+        let attend = |parts, output, logs| match in_teams {
+            true => hopper::attention::step(self, warps / 4, parts, output, logs),
+            false => self.attend(chip, warps, parts, output, logs),
+        };
         let room = chip.processors / self.count().div_ceil(16 * warps);
         let Some(split) = self.split.filter(|split| split.most_parts.min(room) > 1) else {
-            return vec![self.attend(chip, warps, 1, output, Address::NULL)];
+            return vec![attend(1, output, Address::NULL)];
         };
         let parts = split.most_parts.min(room);
         let means = Output::unscaled(split.means, Format::Bf16);
-        vec![
-            self.attend(chip, warps, parts, means, split.log_totals),
-            self.merge(split, parts, output),
-        ]
+        vec![attend(parts, means, split.log_totals), self.merge(split, parts, output)]
     }
 
-    fn count(&self) -> usize {
+    pub(super) fn count(&self) -> usize {
         self.tokens * self.sharing
     }
 
@@ -145,7 +153,7 @@ impl Attention {
         let stages = (1 + (chip.shared_bytes - last_stage) / stage).min(4);
         let kernel = Kernel {
             name: "attention",
-            files: &[include_str!("../../kernels/attention.cu")],
+            files: &[SOFTMAX, include_str!("../../kernels/attention.cu")],
             constants: vec![
                 ("WARPS", warps),
                 ("RESIDENT", 1 + usize::from(paired)),

@@ -1,13 +1,13 @@
-//! Products with a large matrix: cuBLASLt's for many rows, and our own for few.
+//! Products with a large matrix. Without Hopper's kernel: cuBLASLt's for many rows, our own for few.
 
-use super::{Branch, launch};
+use super::{Branch, hopper, launch};
 use crate::device::{Address, Chip, Format};
 use crate::step::Argument::{self, Float, Int, Pointer};
 use crate::step::{Kernel, Matrix, Output, Product, Step, Work};
 
-const ENDINGS: &str = include_str!("../../kernels/ending.cuh");
+pub(super) const ENDINGS: &str = include_str!("../../kernels/ending.cuh");
 /// Up to here a product is bound by its weights' bytes, and not by arithmetic.
-const FEW_ROWS: usize = 256;
+pub(super) const FEW_ROWS: usize = 256;
 
 /// A matrix applied to some rows.
 #[derive(Clone, Copy, Debug)]
@@ -58,11 +58,14 @@ impl Projection {
     /// The room that [`branch`](Self::branch) needs, for up to this many rows.
     pub fn branch_bytes(rows: usize, outputs: usize) -> usize {
         let parts = rows.min(FEW_ROWS) * Self::MOST_PARTS * Format::F32.bytes();
-        outputs * parts.max(rows * Format::Bf16.bytes())
+        outputs * parts.max(rows * hopper::product::MOST_PARTS * Format::Bf16.bytes())
     }
 
     /// The product, through `ending`. `scratch` has room for all its columns in bf16.
     pub fn ended(&self, chip: Chip, ending: Ending, output: Output, scratch: Address) -> Vec<Step> {
+        if let Some(tiling) = hopper::product::Tiling::choose(self, chip, false) {
+            return vec![tiling.step(self, chip, ending, output)];
+        }
         if self.is_skinny(chip) {
             return vec![self.skinny(chip, self.tiling(chip, 1), ending, output)];
         }
@@ -74,6 +77,11 @@ impl Projection {
 
     /// The product, in whatever form is cheapest for a norm to add to the residual stream.
     pub fn branch(&self, chip: Chip, address: Address) -> (Step, Branch) {
+        if let Some(tiling) = hopper::product::Tiling::choose(self, chip, true) {
+            let output = Output::unscaled(address, Format::Bf16);
+            let step = tiling.step(self, chip, Ending::Keep, output);
+            return (step, Branch { parts: tiling.parts, ..Branch::whole(address) });
+        }
         if !self.is_skinny(chip) {
             return (self.library(address), Branch::whole(address));
         }
@@ -155,7 +163,7 @@ impl Projection {
     }
 
     /// The constants of `ending.cuh`, and the fields of its `Destination`.
-    fn ending(
+    pub(super) fn ending(
         &self,
         ending: Ending,
         output: Output,

@@ -200,6 +200,7 @@ impl Layer {
         let attention = Attention {
             fixed_keys: tokens.own_keys,
             more_keys: tokens.prefix_length,
+            most_keys: cache.action_rows + cache.prefix_rows - tokens.first_row,
             groups: tokens.groups,
             has_blind_groups: tokens.has_blind_groups,
             split: tokens.split,

@@ -16,6 +16,7 @@ pub(crate) use vision::Vision;
 
 use crate::Error;
 use crate::device::{Device, Graph};
+use crate::kernels;
 use crate::step::Step;
 
 /// A recorded pass, and the steps that it was made of.
@@ -25,7 +26,8 @@ pub(crate) struct Pass {
 }
 
 impl Pass {
-    fn record(device: &mut dyn Device, steps: Vec<Step>) -> Result<Self, Error> {
+    fn record(device: &mut dyn Device, mut steps: Vec<Step>) -> Result<Self, Error> {
+        kernels::look_ahead(&mut steps);
         Ok(Self { graph: device.record(&steps)?, steps })
     }
 }

@@ -8,18 +8,21 @@
 #include <string.h>
 #include <ucontext.h>
 
+#include <vector>
+
 #define __device__
 #define __global__
 #define __launch_bounds__(...)
 #define __maxnreg__(...)
+#define __grid_constant__
 
 struct Index { unsigned x, y, z; };
 static Index threadIdx, blockIdx, blockDim, gridDim;
 
 namespace emulator {
 
-enum State { READY, AT_WARP, AT_BARRIER, DONE };
-constexpr int STACK = 64 << 10, MOST_COPIES = 256;
+enum State { READY, AT_WARP, AT_BARRIER, POLLING, DONE };
+constexpr int STACK = 64 << 10, MOST_COPIES = 256, MOST_FIBERS = 2048;
 
 struct Copy { void* to; const void* from; int group; };
 struct Fiber {
@@ -32,13 +35,20 @@ struct Fiber {
   Copy copies[MOST_COPIES];
 };
 
-static Fiber fibers[1024];
+static Fiber fibers[MOST_FIBERS];
 static void* scheduler[5];
 static void (*body)();
 static const char* fault;
-static unsigned char* shared;
+// The blocks of a cluster run together. These are their memories, the first's index and the running fiber.
+static unsigned char* const* shared;
+static unsigned cluster, first_block, current;
+// Counts what might end another fiber's polling.
+static unsigned long events;
+// Hopper's copies and products that nobody has awaited yet.
+static int in_flight;
 
-inline Fiber& self() { return fibers[threadIdx.x]; }
+inline Fiber& self() { return fibers[current]; }
+inline unsigned rank() { return current / blockDim.x; }
 
 // swapcontext makes a system call, and there are millions of switches.
 [[gnu::noipa]] static void jump(void** to) { __builtin_longjmp(to, 1); }
@@ -61,50 +71,55 @@ static void fiber_main() {
   }
 }
 
-[[gnu::noipa]] static void resume(unsigned thread) {
-  static char* stacks = (char*)malloc(1024 * STACK);
+[[gnu::noipa]] static void resume(unsigned fiber) {
+  static char* stacks = (char*)malloc(MOST_FIBERS * STACK);
   static ucontext_t start;
-  threadIdx.x = thread;
+  current = fiber, threadIdx.x = fiber % blockDim.x, blockIdx.x = first_block + rank();
   if (__builtin_setjmp(scheduler)) return;
   if (self().started) jump(self().context);
   self().started = true;
   getcontext(&start);
-  start.uc_stack = {stacks + threadIdx.x * STACK, 0, STACK};
+  start.uc_stack = {stacks + current * STACK, 0, STACK};
   makecontext(&start, fiber_main, 0);
   setcontext(&start);
 }
 
-static void run_block(bool backwards) {
-  const unsigned warps = blockDim.x / 32;
-  for (unsigned t = 0; t < blockDim.x; t++) {
+// `__syncthreads` waits for the whole cluster, which is only the block unless it is Hopper's product.
+static void run_cluster(bool backwards) {
+  const unsigned threads = cluster * blockDim.x, warps = threads / 32;
+  for (unsigned t = 0; t < threads; t++) {
     fibers[t].state = READY;
     fibers[t].awaited = fibers[t].groups = fibers[t].copy_count = 0;
   }
-  for (bool waiting = true; waiting && !fault;) {
+  for (unsigned done = 0; done < threads && !fault;) {
+    const unsigned long earlier_events = events;
     for (unsigned turn = 0; turn < warps; turn++) {
       const unsigned first = 32 * (backwards ? warps - 1 - turn : turn);
       for (unsigned lane = 0, idle = 0; idle < 32 && !fault; lane = (lane + 1) % 32) {
         idle = fibers[first + lane].state == READY ? (resume(first + lane), 0) : idle + 1;
       }
     }
-    unsigned at_barrier = 0, done = 0;
-    for (unsigned t = 0; t < blockDim.x; t++) {
-      done += fibers[t].state == DONE;
-      if (fibers[t].state == AT_BARRIER) at_barrier++, fibers[t].state = READY;
+    unsigned counts[DONE + 1] = {};
+    for (unsigned t = 0; t < threads; t++) {
+      counts[fibers[t].state]++;
+      if (fibers[t].state == AT_BARRIER || fibers[t].state == POLLING) fibers[t].state = READY;
     }
-    waiting = done < blockDim.x;
-    if (waiting && at_barrier < blockDim.x && !fault) fault = "threads disagree about a barrier";
+    done = counts[DONE];
+    if (fault || done == threads || counts[AT_BARRIER] == threads) continue;
+    if (counts[AT_BARRIER] || !counts[POLLING]) fault = "threads disagree about a barrier";
+    else if (events == earlier_events) fault = "threads wait for a phase that never completes";
   }
+  if (in_flight && !fault) fault = "a block ended with tiles or products in flight";
 }
 
 // The last lane to arrive does the whole warp's work. `lane(i)` gives lane i's operands.
 template <class Operands, class Work>
 inline void together(Operands& operands, Work work) {
-  static int arrived[32];
-  Fiber* lanes = fibers + threadIdx.x / 32 * 32;
+  static int arrived[MOST_FIBERS / 32];
+  Fiber* lanes = fibers + current / 32 * 32;
   self().operands = &operands;
-  if (++arrived[threadIdx.x / 32] < 32) return pause(AT_WARP);
-  arrived[threadIdx.x / 32] = 0;
+  if (++arrived[current / 32] < 32) return pause(AT_WARP);
+  arrived[current / 32] = 0;
   work([&](int i) -> Operands& { return *(Operands*)lanes[i].operands; });
   for (int i = 0; i < 32; i++) lanes[i].state = READY;
 }
@@ -190,27 +205,28 @@ template <class T> constexpr char KIND = 'p';
 template <> inline constexpr char KIND<int> = 'i';
 template <> inline constexpr char KIND<float> = 'f';
 
-// Calls a kernel with one word for each of its remaining parameters.
+struct Slot { unsigned long words[16]; };
+
+// Calls a kernel with one slot for each of its remaining parameters.
 template <class Call>
-inline void unpack(Call call, void (*)(), const unsigned long*, const char* kinds) {
+inline void unpack(Call call, void (*)(), const Slot*, const char* kinds) {
   *kinds ? fail("the kernel is given too many arguments") : call();
 }
 
 template <class Call, class First, class... Rest>
-inline void unpack(Call call, void (*)(First, Rest...), const unsigned long* words,
-                   const char* kinds) {
+inline void unpack(Call call, void (*)(First, Rest...), const Slot* slots, const char* kinds) {
   if (*kinds != KIND<First>) fail("an argument is not of its parameter's kind");
   First first;
-  memcpy(&first, words, sizeof first);
-  unpack([&](auto... rest) { call(first, rest...); }, (void (*)(Rest...))0, words + 1, kinds + 1);
+  memcpy(&first, slots, sizeof first);
+  unpack([&](auto... rest) { call(first, rest...); }, (void (*)(Rest...))0, slots + 1, kinds + 1);
 }
 
 struct Launch {
   Index blocks;
-  unsigned threads;
-  unsigned char* shared;
+  unsigned threads, cluster;
+  unsigned char* const* shared;
   size_t shared_bytes;
-  const unsigned long* words;
+  const Slot* slots;
   const char* kinds;
 };
 
@@ -219,12 +235,14 @@ template <auto KERNEL>
 const char* run(const Launch& given) {
   static Launch launch;
   launch = given;
-  body = [] { unpack(KERNEL, KERNEL, launch.words, launch.kinds); };
+  body = [] { unpack(KERNEL, KERNEL, launch.slots, launch.kinds); };
   gridDim = launch.blocks, blockDim = {launch.threads, 1, 1}, shared = launch.shared;
-  for (unsigned block = 0; block < gridDim.x * gridDim.y * gridDim.z && !fault; block++) {
+  cluster = launch.cluster;
+  for (unsigned block = 0; block < gridDim.x * gridDim.y * gridDim.z && !fault; block += cluster) {
     blockIdx = {block % gridDim.x, block / gridDim.x % gridDim.y, block / gridDim.x / gridDim.y};
-    memset(shared, 0xff, launch.shared_bytes);
-    run_block(block % 2);
+    first_block = blockIdx.x;
+    for (unsigned i = 0; i < cluster; i++) memset(shared[i], 0xff, launch.shared_bytes);
+    run_cluster(block / cluster % 2);
   }
   return fault;
 }
@@ -232,6 +250,7 @@ const char* run(const Launch& given) {
 }  // namespace emulator
 
 inline int min(int a, int b) { return a < b ? a : b; }
+inline int max(int a, int b) { return a > b ? a : b; }
 inline float fmaxf(float a, float b) { return a > b || b != b ? a : b; }
 inline float rsqrtf(float x) { return 1 / __builtin_sqrtf(x); }
 inline float __fdividef(float a, float b) { return a / b; }
@@ -247,6 +266,13 @@ inline float __shfl_xor_sync(unsigned, float value, int mask) {
   return mine.taken;
 }
 
+inline int __shfl_sync(unsigned, int value, int source) {
+  emulator::together(value, [&](auto lane) {
+    for (int i = 0; i < 32; i++) lane(i) = lane(source);
+  });
+  return value;
+}
+
 inline bool __any_sync(unsigned, bool vote) {
   emulator::together(vote, [](auto lane) {
     bool any = false;
@@ -258,7 +284,7 @@ inline bool __any_sync(unsigned, bool vote) {
 
 inline void __syncwarp() { __any_sync(0, false); }
 
-inline unsigned char* shared_memory() { return emulator::shared; }
+inline unsigned char* shared_memory() { return emulator::shared[emulator::rank()]; }
 inline void release_dependents() {}
 inline void await_inputs() { emulator::self().awaited = true; }
 
@@ -303,3 +329,4 @@ inline unsigned short pack_e4m3(float low, float high) {
   return emulator::to_e4m3(low) | emulator::to_e4m3(high) << 8;
 }
 inline float power_of_two(float exponent) { return __builtin_exp2f(exponent); }
+inline float reciprocal(float value) { return 1 / value; }

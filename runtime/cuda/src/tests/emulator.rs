@@ -6,7 +6,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
-use std::{env, fs, slice};
+use std::{array, env, fs, slice};
 
 use libloading::Library;
 use memmap2::MmapMut;
@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 use super::numbers::{decode, encode, multiply};
 use crate::Error;
 use crate::device::{Address, Chip, Device, Format, Graph, Pinned};
-use crate::step::{Argument, Kernel, Launch, Product, Step, Work};
+use crate::step::{Argument, Kernel, Launch, Product, Slot, Step, TileMap, Work};
 
 const FLAGS: &str = "-x c++ -std=c++17 -O2 -shared -fPIC -fvisibility=hidden -fno-gnu-unique \
     -fno-strict-aliasing -fcf-protection=none -fsanitize=alignment \
@@ -161,13 +161,15 @@ impl Guarded {
 struct RawLaunch {
     blocks: [u32; 3],
     threads: u32,
-    shared: u64,
+    cluster: u32,
+    /// For each block of a cluster.
+    shared: *const u64,
     shared_bytes: usize,
-    words: *const u64,
+    slots: *const Slot,
     kinds: *const c_char,
 }
 
-fn emulate(Launch { kernel, blocks, arguments }: &Launch) -> Result<(), String> {
+fn emulate(Launch { kernel, blocks, cluster, arguments, .. }: &Launch) -> Result<(), String> {
     // Held throughout, since a library keeps its fibers in globals.
     static LIBRARIES: LazyLock<Mutex<HashMap<Kernel, Library>>> = LazyLock::new(Mutex::default);
     let mut libraries = LIBRARIES.lock().unwrap_or_else(PoisonError::into_inner);
@@ -175,20 +177,25 @@ fn emulate(Launch { kernel, blocks, arguments }: &Launch) -> Result<(), String> 
 
     assert!(kernel.threads <= 1024 && kernel.threads % 32 == 0, "{} threads", kernel.threads);
     assert!(!blocks.contains(&0) && blocks[1].max(blocks[2]) < 1 << 16, "{blocks:?} blocks");
+    assert!(blocks[0] % cluster == 0, "{blocks:?} blocks in clusters of {cluster}");
     let kind = |argument: &Argument| match argument {
         Argument::Pointer(_) => b'p',
         Argument::Int(_) => b'i',
         Argument::Float(_) => b'f',
+        Argument::Tiles(_) => b't',
     };
     let kinds = CString::new(arguments.iter().map(kind).collect::<Vec<_>>()).unwrap();
-    let words: Vec<_> = arguments.iter().map(|argument| argument.bits()).collect();
-    let shared = Guarded::new(kernel.shared_bytes);
+    let slots = arguments.iter().map(|argument| argument.slot(store_map));
+    let slots = slots.collect::<Result<Vec<_>, _>>()?;
+    let memories: Vec<_> = (0..*cluster).map(|_| Guarded::new(kernel.shared_bytes)).collect();
+    let shared: Vec<_> = memories.iter().map(|memory| memory.address().0).collect();
     let launch = RawLaunch {
         blocks: blocks.map(|count| count as u32),
         threads: kernel.threads as u32,
-        shared: shared.address().0,
+        cluster: *cluster as u32,
+        shared: shared.as_ptr(),
         shared_bytes: kernel.shared_bytes,
-        words: words.as_ptr(),
+        slots: slots.as_ptr(),
         kinds: kinds.as_ptr(),
     };
     // SAFETY: `build` defines the function so. It returns null or a string literal.
@@ -201,6 +208,18 @@ fn emulate(Launch { kernel, blocks, arguments }: &Launch) -> Result<(), String> 
     }
 }
 
+/// Keeps a map as it is, if it is within the limits of `cuTensorMapEncodeTiled`.
+fn store_map(map: TileMap) -> Result<Slot, String> {
+    let aligned = map.strides.iter().chain([&map.address.0]).all(|bytes| bytes % 16 == 0);
+    let tiled = map.tile[0] == 128 && map.tile.iter().all(|size| (1..=256).contains(size));
+    if !aligned || !tiled || map.sizes.contains(&0) {
+        return Err(format!("the driver refuses {map:?}"));
+    }
+    let mut words = vec![map.address.0];
+    words.extend(map.sizes.into_iter().chain(map.strides).chain(map.tile.map(u64::from)));
+    Ok(Slot(array::from_fn(|index| words.get(index).copied().unwrap_or(0))))
+}
+
 /// Compiles a kernel for the host, and keeps the library beside the test program.
 fn build(kernel: &Kernel) -> Library {
     let entry = format!(
@@ -208,7 +227,8 @@ fn build(kernel: &Kernel) -> Library {
          const char* emulate(const emulator::Launch& l) {{ return emulator::run<{}>(l); }}",
         kernel.name
     );
-    let source = kernel.source(include_str!("emulator.h")) + &entry;
+    let source =
+        kernel.source(concat!(include_str!("emulator.h"), include_str!("hopper.h"))) + &entry;
     let folder = env::current_exe().unwrap().with_file_name("emulated-kernels");
     let path = folder.join(hex::encode(Sha256::digest(format!("{FLAGS}{source}"))));
     if !path.exists() {

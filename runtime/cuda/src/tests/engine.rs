@@ -8,7 +8,7 @@ use std::{env, fs};
 use origami_policy::{Bundle, Engine, Inputs, Policy, Preprocessor, Reference, Row, Spec, Tensors};
 
 use super::emulator::Emulator;
-use super::rig::{self, CHIPS, H100};
+use super::rig::{self, CHIPS, HOPPER};
 use crate::CudaEngine;
 use crate::device::Chip;
 
@@ -123,12 +123,18 @@ fn velocities_are_about_as_close_to_fp32_as_pytorchs_own() {
 
 #[test]
 fn an_emulated_small_chip_without_our_own_product_agrees_too() {
-    let chip = Chip { processors: 2, shared_bytes: 99 << 10, skinny_products: false, ..H100 };
+    check_emulated(Chip { processors: 2, skinny_products: false, ..CHIPS[1] });
+}
+
+#[test]
+fn an_emulated_chip_with_hoppers_kernels_agrees_too() {
+    check_emulated(HOPPER);
+}
+
+fn check_emulated(chip: Chip) {
     for case in ["senses-bf16", "senses-fp8"] {
-        check_flow(
-            case,
-            CudaEngine::load_on(Box::new(Emulator::new(chip)), &bundle(case)).unwrap(),
-        );
+        let device = Box::new(Emulator::new(chip));
+        check_flow(case, CudaEngine::load_on(device, &bundle(case)).unwrap());
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use libloading::Library;
 
 use super::emulator::Emulator;
-use super::rig::CHIPS;
+use super::rig::{CHIPS, HOPPER};
 use crate::axis::Axis;
 use crate::device::Format::{self, Bf16, E4m3, F32};
 use crate::device::{Address, Chip};
@@ -22,7 +22,7 @@ const SOMEWHERE: Address = Address(256);
 #[test]
 fn full_size_kernels_compile_for_every_chip_and_spill_nothing() {
     let _libraries = load_wheel();
-    for chip in CHIPS {
+    for chip in CHIPS.into_iter().chain([HOPPER]) {
         let compiler = Compiler::open(chip.architecture).unwrap();
         let formats = if chip.require_fp8().is_ok() { &[Bf16, E4m3][..] } else { &[Bf16] };
         let mut seen = HashSet::new();
@@ -37,7 +37,8 @@ fn full_size_kernels_compile_for_every_chip_and_spill_nothing() {
                 format!("sm_{} {} {:?}:\n{log}", chip.architecture, kernel.name, kernel.constants);
             println!("{case}");
             assert!(log.contains(" 0 bytes stack frame, 0 bytes spill stores"), "{case}");
-            assert!(!log.contains("warning"), "{case}");
+            // The assembler reports a loss where it makes a team wait for each product.
+            assert!(!log.contains("warning") && !log.contains("Loss"), "{case}");
             assert!(kernel.shared_bytes <= chip.shared_bytes, "{case}");
         }
     }
@@ -105,18 +106,24 @@ fn full_size(chip: Chip, format: Format) -> Vec<Step> {
         query_bias: at,
         ..Attention::of_pictures(at, 3456, Axis::heads(16, 72), 4, 256)
     };
-    let expert = Attention { groups: at, split, ..Attention::on_cache(at, at, heads, 105) };
+    let on_cache =
+        |tokens| Attention { more_keys: at, ..Attention::on_cache(at, at, heads, tokens) };
+    let expert = Attention { groups: at, split, ..on_cache(105) };
     let (out, out_branch) = projection(105, 1024, 2048).branch(chip, at);
     let (down, down_branch) = projection(105, 1024, 4096).branch(chip, at);
     [
         vec![kernels::copy(at, at, 16), dense(65, 1024), dense(1024, 66), out, down],
+        vec![
+            projection(1024, 1152, 4352).branch(chip, at).0,
+            projection(1504, 2048, 16384).branch(chip, at).0,
+        ],
         vec![norm(1152, true, whole, output), norm(2048, false, whole, output)],
         vec![
             norm(1024, false, out_branch, output),
             norm(1024, false, down_branch, Output::unscaled(at, F32)),
         ],
         vision.steps(chip, output),
-        Attention::on_cache(at, at, heads, 1504).steps(chip, output),
+        on_cache(1504).steps(chip, output),
         expert.steps(chip, output),
         projection(1024, 4352, 1152).ended(chip, Ending::Gelu { bias: at }, output, at),
         projection(1504, 2560, 2048).ended(chip, rotation, bf16, at),

@@ -13,10 +13,17 @@ use crate::kernels;
 use crate::step::{Output, Step};
 
 const fn chip(architecture: usize, processors: usize, shared_kib: usize) -> Chip {
-    Chip { architecture, processors, shared_bytes: shared_kib << 10, skinny_products: true }
+    Chip {
+        architecture,
+        processors,
+        shared_bytes: shared_kib << 10,
+        skinny_products: true,
+        hopper_kernels: false,
+    }
 }
 
 pub const H100: Chip = chip(90, 132, 227);
+pub const HOPPER: Chip = Chip { hopper_kernels: true, ..H100 };
 /// AGX Orin, RTX 4090, H100, Thor and RTX 5090.
 pub const CHIPS: [Chip; 5] =
     [chip(87, 16, 163), chip(89, 128, 99), H100, chip(110, 20, 227), chip(120, 170, 99)];
@@ -46,10 +53,17 @@ impl Rig {
         Self { device: device(), random: ChaCha8Rng::seed_from_u64(0) }
     }
 
-    /// The device's own chip, and one with few processors and little shared memory.
+    /// For the portable kernels: the device's own chip, and one with few processors and little
+    /// shared memory.
     pub fn chips(&self) -> [Chip; 2] {
-        let own = self.device.chip();
+        let own = Chip { hopper_kernels: false, ..self.device.chip() };
         [own, Chip { processors: 3, shared_bytes: 99 << 10, ..own }]
+    }
+
+    /// Likewise for Hopper's kernels, if the device can run them.
+    pub fn hoppers(&self) -> Vec<Chip> {
+        let own = Chip { hopper_kernels: true, ..self.device.chip() };
+        if own.architecture == 90 { vec![own, Chip { processors: 2, ..own }] } else { Vec::new() }
     }
 
     /// The formats that the device can multiply in.

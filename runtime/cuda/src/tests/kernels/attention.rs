@@ -86,6 +86,7 @@ fn check_gemma(horizons: &[usize], capacity: usize, valid: usize, heads: usize, 
     }
     let mut attention = Attention {
         more_keys: rig.indices(&[valid]),
+        most_keys: own + capacity,
         ..Attention::on_cache(queries.address, cache.address, Axis::heads(heads, head), tokens)
     };
     if own > 0 {
@@ -102,7 +103,9 @@ fn check_gemma(horizons: &[usize], capacity: usize, valid: usize, heads: usize, 
 }
 
 fn check(rig: &mut Rig, attention: Attention, expected: &[f32]) {
-    for (chip, format) in rig.chips().into_iter().zip(rig.formats().into_iter().cycle()) {
+    for (chip, format) in
+        rig.chips().into_iter().chain(rig.hoppers()).zip(rig.formats().into_iter().cycle())
+    {
         let output = rig.output(expected.len(), format);
         rig.run(&attention.steps(chip, output));
         rig.expect(output, expected, SLACK, &format!("{attention:?} on {chip:?}"));

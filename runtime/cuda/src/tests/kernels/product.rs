@@ -4,7 +4,7 @@ use std::f32::consts::FRAC_2_PI;
 
 use crate::device::Format::{self, Bf16, F32};
 use crate::device::{Address, Chip};
-use crate::kernels::{Affine, Ending, Norm, Projection, Rotation};
+use crate::kernels::{Affine, Ending, Norm, Projection, Rotation, Tiling, look_ahead};
 use crate::step::{Matrix, Output};
 use crate::tests::numbers::multiply;
 use crate::tests::rig::Rig;
@@ -36,7 +36,9 @@ impl Case {
             // bits of their sums than fp32 has.
             let own_slack = if format == Bf16 { 1e-4 } else { 5e-3 };
             let library = Chip { skinny_products: false, ..own };
-            for (chip, slack) in [(own, own_slack), (small, own_slack), (library, 5e-2)] {
+            let hoppers = rig.hoppers().into_iter().map(|chip| (chip, own_slack));
+            let portable = [(own, own_slack), (small, own_slack), (library, 5e-2)];
+            for (chip, slack) in portable.into_iter().chain(hoppers) {
                 cases.push(Self { chip, projection, expected: expected.clone(), slack });
             }
         }
@@ -90,6 +92,25 @@ fn gated_gelu_matches() {
 }
 
 #[test]
+fn hoppers_tiles_cover_a_ragged_product_in_every_kind_of_cluster() {
+    let (mut rig, rows, outputs) = (Rig::new(), 200, 320);
+    // With two processors, each block goes round its ring over several tiles.
+    let mut cases = Case::all(&mut rig, rows, outputs, 336);
+    cases.retain(|case| case.chip.hopper_kernels && case.chip.processors == 2);
+    for case in cases {
+        let shapes = [(1, 32, 1, 2), (2, 256, 2, 1), (2, 96, 1, 2), (3, 128, 1, 1)];
+        let tilings = shapes.map(|(teams, columns, down, across)| {
+            (Tiling { teams, columns, parts: 1, down, across }, rig.output(rows * outputs, F32))
+        });
+        let mut steps = tilings
+            .map(|(tiling, output)| tiling.step(&case.projection, case.chip, Ending::Keep, output));
+        look_ahead(&mut steps);
+        rig.run(&steps);
+        tilings.iter().for_each(|&(_, output)| case.expect(&mut rig, output, &case.expected));
+    }
+}
+
+#[test]
 fn rope_turns_keys_and_queries_and_leaves_values() {
     let (mut rig, rows, head, heads, columns) = (Rig::new(), 50, 48, 3, 256);
     let positions: Vec<_> = (0..rows).map(|row| row * 7 % 20).collect();
@@ -122,9 +143,13 @@ fn rope_turns_keys_and_queries_and_leaves_values() {
 fn the_parts_of_a_branch_add_up_to_the_product() {
     let (mut rig, rows, width) = (Rig::new(), 105, 64);
     // Long enough to go round the ring of stages, and to leave the last part short.
-    for case in Case::all(&mut rig, rows, width, 4304) {
+    for mut case in Case::all(&mut rig, rows, width, 4304) {
         let parts = rig.output(Projection::branch_bytes(rows, width) / 4, F32);
         let (product, branch) = case.projection.branch(case.chip, parts.address);
+        if case.chip.hopper_kernels {
+            // Its parts are bf16: values of up to four times the RMS, each off by up to 1 in 256.
+            case.slack += 4.0 / 256.0;
+        }
         let [sums, output] = [(); 2].map(|()| rig.output(rows * width, F32));
         let norm = Norm {
             rows,
