@@ -57,9 +57,9 @@ impl BlackBox {
         (self.is_due && is_released).then(|| self.save())
     }
 
-    /// Waits for the files. `has_late_fault` is for one that came to light after the last tick.
+    /// Waits for the files. `has_late_fault` is for one that the loop did not report.
     pub fn finish(mut self, has_late_fault: bool) -> Vec<Saved> {
-        if self.is_due || has_late_fault {
+        if self.is_due || (has_late_fault && !self.moments.is_empty()) {
             self.save();
         }
         self.jobs.into_iter().map(|(job, ticks)| job.wait(ticks)).collect()

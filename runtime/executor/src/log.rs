@@ -4,7 +4,7 @@
 use std::sync::{Arc, mpsc};
 
 use origami_control::{Controller, Ending, Event};
-use origami_record::{Header, Level, Moment, Tick};
+use origami_record::{Header, Level, Moment, Note, Tick};
 use origami_robot::{Description, Outcome, Time};
 
 use crate::black_box::BlackBox;
@@ -36,8 +36,26 @@ pub struct Log {
     console: Console,
     control_rate_hz: f64,
     commands: Option<Vec<f64>>,
+    recordings: Recordings,
+    /// Held back, since a fault may yet come to light, and notes are recorded with a tick.
+    last_moment: Option<Moment>,
+}
+
+struct Recordings {
     recorder: Option<Recorder>,
     black_box: Option<BlackBox>,
+}
+
+impl Recordings {
+    fn add(&mut self, moment: Moment, journal: &mut Journal) {
+        let moment = Arc::new(moment);
+        if let Some(trouble) = self.recorder.as_mut().and_then(|it| it.add(Arc::clone(&moment))) {
+            journal.note(Level::Warning, trouble);
+        }
+        if let Some(path) = self.black_box.as_mut().and_then(|black_box| black_box.add(moment)) {
+            journal.note(Level::Info, format!("saving the last seconds as {}", path.display()));
+        }
+    }
 }
 
 impl Log {
@@ -56,14 +74,21 @@ impl Log {
             console: options.console.clone(),
             control_rate_hz: header.config.control_rate_hz,
             commands: options.keep_commands.then(Vec::new),
-            black_box: black_box.transpose()?,
-            recorder: options.record.as_ref().map(|it| Recorder::start(it, header)).transpose()?,
+            recordings: Recordings {
+                black_box: black_box.transpose()?,
+                recorder: options
+                    .record
+                    .as_ref()
+                    .map(|it| Recorder::start(it, header))
+                    .transpose()?,
+            },
+            last_moment: None,
         })
     }
 
     /// Takes in every entry that is waiting.
     pub fn update(&mut self) {
-        let Self { journal, receipts, console, commands, recorder, black_box, .. } = self;
+        let Self { journal, receipts, console, commands, recordings, last_moment, .. } = self;
         let mut take = |Entry { tick, events, answered }: &mut Entry| {
             let receipt = answered.and_then(|at| receipts.try_iter().find(|it| it.requested == at));
             let plan = receipt.and_then(|receipt| {
@@ -76,15 +101,14 @@ impl Log {
                 commands.extend(&tick.command);
             }
             let notes = std::mem::take(&mut journal.notes);
-            if recorder.is_none() && black_box.is_none() {
+            if recordings.recorder.is_none() && recordings.black_box.is_none() {
                 return;
             }
-            let moment = Arc::new(Moment { tick: tick.clone(), plan, notes });
-            if let Some(trouble) = recorder.as_mut().and_then(|it| it.add(Arc::clone(&moment))) {
-                journal.note(Level::Warning, trouble);
-            }
-            if let Some(path) = black_box.as_mut().and_then(|black_box| black_box.add(moment)) {
-                journal.note(Level::Info, format!("saving the last seconds as {}", path.display()));
+            let moment = Moment { tick: tick.clone(), plan, notes };
+            if !journal.is_faulted && events.iter().any(|it| matches!(it, Event::Stopped(_))) {
+                *last_moment = Some(moment);
+            } else {
+                recordings.add(moment, journal);
             }
         };
         while self.entries.receive(&mut take).is_some() {}
@@ -105,10 +129,15 @@ impl Log {
 
     /// Closes the recordings and sums the run up. `fault` is the cause, if `ending` is one.
     pub fn summary(self, ending: Ending, fault: Option<String>, held: Vec<HeldJoint>) -> Summary {
-        let journal = self.journal;
+        let Self { mut journal, mut recordings, .. } = self;
         let Progress { time, ticks, missed_ticks, bad_frames, replans, pauses, .. } =
             journal.progress;
         let is_unlogged = fault.is_some() && !journal.is_faulted;
+        if let Some(mut moment) = self.last_moment {
+            moment.notes.extend(fault.clone().map(|text| Note { time, level: Level::Fault, text }));
+            recordings.add(moment, &mut journal);
+        }
+        let Recordings { recorder, black_box } = recordings;
         Summary {
             outcome: match ending.outcome() {
                 Outcome::Timeout => journal.last_mark.unwrap_or(Outcome::Timeout),
@@ -130,8 +159,8 @@ impl Log {
             lateness: journal.lateness.percentiles(),
             had_priority: false,
             held_at_limit: held,
-            fault_recordings: self.black_box.map_or_else(Vec::new, |it| it.finish(is_unlogged)),
-            recording: self.recorder.map(|recorder| recorder.finish(ticks)),
+            fault_recordings: black_box.map_or_else(Vec::new, |it| it.finish(is_unlogged)),
+            recording: recorder.map(|recorder| recorder.finish(ticks)),
             commands: self.commands.unwrap_or_default(),
         }
     }

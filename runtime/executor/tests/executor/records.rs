@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use origami_executor::Order::{Go, MarkSuccess, Pause, Reset, Resume, Stop};
 use origami_executor::{Delay, Destination, Options, Replay, replay, run_real_time, run_virtual};
-use origami_record::{End, Reader, Tick, Writer};
+use origami_record::{End, Level, Reader, Tick, Writer};
 use origami_robot::{Outcome, Source};
 use origami_sim::Mishap;
 use tempfile::{TempDir, tempdir};
@@ -263,4 +263,30 @@ fn over_an_hour_frames_stay_paired_with_their_states_and_gaps_are_kept() {
         frames += 1;
     }
     assert!(missed == summary.missed_ticks && frames > 6000, "{missed}, {frames}");
+}
+
+#[test]
+fn a_fault_that_comes_to_light_after_the_last_tick_is_in_both_recordings() {
+    let (folder, path, mut options) = recorded(seconds(0.1));
+    options.fault_folder = Some(folder.path().join("faults"));
+    options.answer_timeout = Duration::from_secs(60);
+    let (stopped, has_stopped) = mpsc::channel();
+    let source = scripted(move |_, _| {
+        has_stopped.recv()?;
+        Err("the GPU fell off the bus".into())
+    });
+    let summary =
+        run_real_time(&mut MockRobot::centred(), Box::new(source), &options, |progress| {
+            if progress.news.iter().any(|note| note.text.starts_with("stopped")) {
+                stopped.send(()).unwrap();
+            }
+        });
+    let summary = summary.unwrap();
+    let [saved] = &summary.fault_recordings[..] else { panic!("{summary:?}") };
+    for path in [&path, &saved.path] {
+        let notes = Reader::open(path).unwrap().flat_map(|moment| moment.notes);
+        let faults: Vec<_> =
+            notes.filter(|it| it.level == Level::Fault).map(|it| it.text).collect();
+        assert_eq!(faults, ["the source failed: the GPU fell off the bus"]);
+    }
 }
