@@ -1,12 +1,15 @@
 """Arguments and output."""
 
 import argparse
+import os
 import shutil
 import sys
 from functools import partial
 from pathlib import Path
 
 import torch
+
+from origami_models.export.bundle import runtime_library
 
 from .cases import PRECISIONS, Case, write_moh_tiny
 from .episodes import write_episodes
@@ -37,6 +40,8 @@ def run(arguments: argparse.Namespace) -> int:
     if on_gpu and not torch.cuda.is_available():
         print("error: PyTorch finds no GPU; --rehearse tries the steps without", file=sys.stderr)
         return 1
+    if not on_gpu:
+        os.environ["ORT_DYLIB_PATH"] = str(runtime_library())
     # The reference must be true fp32.
     torch.backends.cudnn.allow_tf32 = False
     arguments.output.mkdir(parents=True, exist_ok=True)
