@@ -5,7 +5,6 @@ and reversals are planted in the fourth.
 """
 
 import argparse
-import os
 import resource
 import tempfile
 from pathlib import Path
@@ -18,7 +17,6 @@ from origami_models.advantage.options import SteamOptions
 from origami_models.advantage.probe import auc
 from origami_models.data.seasons import ACTION, SIGNALS, Seasons
 from origami_models.data.video import Videos
-from origami_models.export.bundle import runtime_library
 from support.datasets import write_season
 from support.planting import STALL, adopt, by_kind, retiming
 from support.product import origami_json
@@ -103,7 +101,6 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=10, help="of each kind, with the monitor")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    os.environ["ORT_DYLIB_PATH"] = str(runtime_library())
     with tempfile.TemporaryDirectory() as scratch:
         work = arguments.keep or Path(scratch)
         work.mkdir(parents=True, exist_ok=True)

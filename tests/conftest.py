@@ -3,11 +3,9 @@ import os
 import pytest
 import torch
 
-from origami_models.export.bundle import runtime_library
 from support.checkpoints import write_checkpoint
 from support.product import export
 
-os.environ["ORT_DYLIB_PATH"] = str(runtime_library())
 torch.set_num_threads(1)
 
 

@@ -16,7 +16,6 @@ from pathlib import Path
 
 import torch
 
-from origami_models.export.bundle import runtime_library
 from origami_models.network import FULL_SIZE, MemoryConfig, MixtureConfig, StackConfig, TouchConfig
 from support.checkpoints import (
     NORTH_CAMERAS,
@@ -133,7 +132,6 @@ def parts(scratch):
 
 
 if __name__ == "__main__":
-    os.environ["ORT_DYLIB_PATH"] = str(runtime_library())
     if len(sys.argv) == 3:
         print(json.dumps(globals()[sys.argv[1]](Path(sys.argv[2]))))
     else:

@@ -12,7 +12,6 @@ import tempfile
 import time
 from pathlib import Path
 
-from origami_models.export.bundle import runtime_library
 from support.checkpoints import write_checkpoint
 from support.product import BINARY, export, origami_json
 from support.running import DEMO_BUNDLE
@@ -30,7 +29,6 @@ def padded(folder, megabytes):
 
 
 def main(folder):
-    os.environ["ORT_DYLIB_PATH"] = str(runtime_library())
     bundle = export(write_checkpoint(folder / "checkpoint"), folder / "bundle", "--any-prompt")
     subprocess.run([BINARY.parent / "examples" / "host", bundle], check=True)
     for megabytes in (50, 500):

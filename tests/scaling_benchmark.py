@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import save_file
 
-from origami_models.export.bundle import runtime_library
 from support.calibration import CAMERAS, north
 from support.product import BINARY
 from support.running import DEMO_BUNDLE
@@ -61,7 +60,6 @@ def measure(name, arguments):
 
 
 if __name__ == "__main__":
-    os.environ["ORT_DYLIB_PATH"] = str(runtime_library())
     table = {}
     for scale in (1, 10):
         with tempfile.TemporaryDirectory() as scratch:

@@ -5,7 +5,6 @@ Usage: python tests/serving_cost.py [REQUESTS]
 
 import asyncio
 import multiprocessing
-import os
 import socket
 import sys
 import tempfile
@@ -21,7 +20,6 @@ from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import Frame, Opcode
 
-from origami_models.export.bundle import runtime_library
 from support.checkpoints import write_checkpoint
 from support.product import export
 from support.serving import (
@@ -138,7 +136,6 @@ def time_refusals(protocol, calls):
 
 
 def main(folder, requests=10_000):
-    os.environ["ORT_DYLIB_PATH"] = str(runtime_library())
     bundle = export(write_checkpoint(folder / "checkpoint"), folder / "bundle")
     fresh = multiprocessing.get_context("spawn")
     port, listener, ready = free_port(), socket.create_server(("127.0.0.1", 0)), fresh.Event()

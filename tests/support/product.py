@@ -10,9 +10,13 @@ import pytest
 from safetensors.numpy import save_file
 
 from origami_models.export.__main__ import main as export_main
+from origami_models.export.bundle import runtime_library
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release" / "origami"
+
+# A fresh machine has no ONNX Runtime in its cache.
+os.environ["ORT_DYLIB_PATH"] = str(runtime_library())
 
 
 def shared(name):
