@@ -17,6 +17,13 @@ use_python() {
     export PATH=$venv/python/bin:$PATH PYTHONPATH=$root/models
 }
 
+# After `use_python`. Spares a Rust program the ONNX Runtime that `origami demo` installs.
+use_onnx_runtime() {
+    ORT_DYLIB_PATH=${ORT_DYLIB_PATH:-$(python -P -c \
+        'from origami_models.export.bundle import runtime_library; print(runtime_library())')}
+    export ORT_DYLIB_PATH
+}
+
 install_packages() {
     local venv=$1 group=$2 wanted
     local stamp=$venv/installed-${group:-base} uv=$venv/uv/bin/uv
